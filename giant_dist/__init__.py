@@ -1,0 +1,1 @@
+"""Explainable recommenders trained from reviews."""

@@ -1,0 +1,1 @@
+"""What is stored on disk. Nothing here imports torch, Spark or Ray."""

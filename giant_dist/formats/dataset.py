@@ -1,0 +1,88 @@
+"""The data set folder: what Spark writes and training reads.
+
+An *id* is the user's own string. A *number* is a row of `users/` or `items/`. Every table is a folder
+of Parquet files; where a table is sorted, its files are in order by name.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from giant_dist.formats.folder import Kind, Manifest
+from giant_dist.formats.storage import Location
+
+SPLITS = ("train", "valid", "test")
+MAX_WORDS = 65_535
+"""Tokens are 16-bit numbers of words, counted from 0."""
+
+_RATINGS = pa.schema(
+    [
+        ("user", pa.int32()),
+        ("item", pa.int32()),
+        ("rating", pa.float32()),  # null in every row of data without ratings
+        # The smallest item number among the row's copies in its split: `item` itself if it has none.
+        ("original", pa.int32()),
+    ]
+)
+SCHEMAS = {
+    # Every kept review, in any order.
+    "reviews": pa.schema(
+        [
+            ("user_id", pa.string()),
+            ("item_id", pa.string()),
+            ("rating", pa.float32()),
+            ("timestamp", pa.int64()),  # seconds since 1970, UTC; null if unknown
+            ("text", pa.string()),  # as written; empty if there is none
+            ("split", pa.string()),
+            ("user", pa.int32()),
+            ("item", pa.int32()),
+        ]
+    ),
+    # Sorted by number, which is the order of the ids' UTF-8 bytes.
+    "users": pa.schema([("user", pa.int32()), ("user_id", pa.string())]),
+    "items": pa.schema([("item", pa.int32()), ("item_id", pa.string()), ("title", pa.string())]),
+    # Sorted by user, then item, so `ratings/train` is the interaction graph in CSR order.
+    **{f"ratings/{split}": _RATINGS for split in SPLITS},
+    # Training reviews only. Sorted by number: the most frequent word first, ties by spelling.
+    "vocabulary": pa.schema([("word", pa.string()), ("count", pa.int64())]),
+    # Training reviews with a known word, in any order. `tokens` is little-endian uint16.
+    "tokens": pa.schema([("user", pa.int32()), ("item", pa.int32()), ("tokens", pa.binary())]),
+}
+
+DATASET = Kind(
+    noun="data set",
+    format="giant-dist-dataset",
+    version=1,
+    entries=("reviews", "users", "items", "ratings", "vocabulary", "tokens", "unreadable"),
+)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A finished data set, read table by table."""
+
+    folder: Location
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: str | Location) -> "Dataset":
+        location = Location.of(folder)
+        return cls(location, DATASET.open(location))
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the content: equal data sets have equal fingerprints."""
+        return str(self.manifest["fingerprint"])
+
+    def batches(self, table: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """Stream a table in its stored order, in bounded memory."""
+        for part in (self.folder / table).children():
+            if part.name.endswith(".parquet") and not part.name.startswith("."):
+                with pq.ParquetFile(part.path, filesystem=part.filesystem) as file:
+                    yield from file.iter_batches(columns=list(columns))
+
+    def table(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+        schema = pa.schema([SCHEMAS[table].field(name) for name in columns or SCHEMAS[table].names])
+        return pa.Table.from_batches([batch.cast(schema) for batch in self.batches(table, schema.names)], schema)
