@@ -94,6 +94,7 @@ class Output:
 
     def begin(self) -> None:
         self.work.mkdir()
+        self._replacement.delete()
         for name in self.kind.entries:
             (self.target / name).delete()
         self.target.mkdir()
@@ -124,13 +125,11 @@ class Output:
             elif new.exists():
                 # On an object store a move ends by deleting its source piece by piece, so a
                 # marker says when the old entry has gone and what stands there is the new one.
-                cleared = self.work / f"cleared-{name}"
+                cleared = self._replacement / f"cleared-{name}"
                 if not cleared.exists():
                     old.delete()
                     cleared.write_bytes(b"")
                 new.move_to(old)
         (self.folder / MANIFEST).write_json(manifest)
         (self._replacement / MANIFEST).delete()
-        for name in self.kind.entries:
-            (self.work / f"cleared-{name}").delete()
         self.work.parent.delete()
