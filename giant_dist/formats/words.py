@@ -1,0 +1,235 @@
+"""The one tokenizer: review text to words, and words to their numbers.
+
+A word is a lower-cased run of letters and digits, with any apostrophes inside it. Each Chinese or
+Japanese character is a word of its own. HTML tags are skipped and entities decoded.
+
+A compiled scan cuts the bytes into pieces and numbers the distinct ones, so Python's knowledge of
+Unicode and HTML is spent once on each distinct piece and not on every token.
+"""
+
+import html
+import string
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+
+MAX_WORD_CHARACTERS = 40
+"""A longer run is a link, a code or a stuck key, and is left out."""
+
+_MAX_TAG_BYTES = 1000
+_MAX_ENTITY_BYTES = 10
+_LESS, _GREATER, _SLASH, _EQUALS, _SPACE, _AMPERSAND, _HASH, _SEMICOLON, _A, _Z = b"<>/= &#;az"
+# Each byte as it stands in a piece; 0 for the bytes that end one.
+_FOLDED = np.array(
+    [
+        ord(chr(byte).lower()) * (chr(byte) in string.ascii_letters + string.digits + "'")
+        for byte in range(128)
+    ]
+    + list(range(128, 256)),
+    dtype=np.uint8,
+)
+
+
+class SplitTexts(NamedTuple):
+    """Texts as words: text `i` is `words[t] for t in tokens[offsets[i] : offsets[i + 1]]`."""
+
+    words: list[str]
+    tokens: np.ndarray
+    offsets: np.ndarray
+
+
+def string_buffers(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """The UTF-8 bytes of `strings`, and the int64 bounds of each within them. Null counts as empty."""
+    strings = strings.cast(pa.large_string())
+    if isinstance(strings, pa.ChunkedArray):
+        strings = strings.chunk(0) if strings.num_chunks == 1 else strings.combine_chunks()
+    if strings.null_count:
+        strings = strings.fill_null("")
+    _, bounds, data = strings.buffers()
+    arrays = (
+        np.frombuffer(data or b"", np.uint8),
+        np.frombuffer(bounds or bytes(8), np.int64, len(strings) + 1, strings.offset * 8),
+    )
+    for array in arrays:
+        array.flags.writeable = False  # Numba would compile each kernel again for writable arrays.
+    return arrays
+
+
+def split_words(texts: pa.Array | pa.ChunkedArray) -> SplitTexts:
+    data, bounds = string_buffers(texts)
+    slot_bits = min(int(bounds[-1] - bounds[0] + len(bounds)).bit_length() + 1, 19)
+    while (scanned := _scan(data, bounds, _FOLDED, slot_bits)) is None:
+        slot_bits += 2
+    pieces, offsets, spellings = scanned
+    numbers: dict[str, int] = {}
+    meanings, starts = [], [0]
+    for piece in spellings.tobytes().decode().split(" ")[:-1]:
+        for word in (piece,) if piece.isalnum() and piece.isascii() else _words_in(piece):
+            if len(word) <= MAX_WORD_CHARACTERS:
+                meanings.append(numbers.setdefault(word, len(numbers)))
+        starts.append(len(meanings))
+    tokens, offsets = _substitute(pieces, offsets, np.array(starts), np.array(meanings, np.int32), len(data))
+    return SplitTexts(list(numbers), tokens, offsets)
+
+
+class Vocabulary:
+    """Words, numbered by their position."""
+
+    def __init__(self, words: Sequence[str] | pa.Array) -> None:
+        self.words: list[str] = words.to_pylist() if hasattr(words, "to_pylist") else list(words)
+        self.numbers = {word: number for number, word in enumerate(self.words)}
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def encode(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """The known words of `texts`: uint16 tokens, and int64 offsets that are one more than the texts."""
+        return self.renumber(split_words(texts))
+
+    def renumber(self, texts: SplitTexts, limit: int = 1 << 62) -> tuple[np.ndarray, np.ndarray]:
+        """As `encode`, for texts that are already split. Each keeps its first `limit` known words."""
+        numbers = np.array([self.numbers.get(word, -1) for word in texts.words], np.int32)
+        starts = np.append(0, np.cumsum(numbers >= 0))
+        tokens, offsets = _substitute(texts.tokens, texts.offsets, starts, numbers[numbers >= 0], limit)
+        return tokens.astype(np.uint16), offsets
+
+
+class _WordCharacters(dict[int, str]):
+    """A `str.translate` table, filled on demand, that turns whatever separates words into spaces."""
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        name = unicodedata.name(character, "")
+        if character in "'\N{RIGHT SINGLE QUOTATION MARK}":
+            self[code] = "'"
+        elif character == "\N{SOFT HYPHEN}":
+            self[code] = ""
+        elif unicodedata.category(character)[0] not in "LMN" or name.startswith("VARIATION SELECTOR"):
+            self[code] = " "
+        elif name.startswith(("CJK", "HIRAGANA", "KATAKANA")):
+            self[code] = f" {character} "
+        else:
+            self[code] = unicodedata.normalize("NFKC", character)
+        return self[code]
+
+
+_WORD_CHARACTERS = _WordCharacters()
+
+
+def _words_in(piece: str) -> list[str]:
+    spaced = unicodedata.normalize("NFC", html.unescape(piece)).translate(_WORD_CHARACTERS).lower()
+    return [word for run in spaced.split() if (word := run.strip("'"))]
+
+
+@njit(cache=True, nogil=True)
+def _tag_end(data: np.ndarray, start: int, stop: int) -> int:
+    """Where the tag that opens at `start` ends; `start` for a `<` in prose, as in `a <b and c> d`."""
+    name = start + 2 if start + 1 < stop and data[start + 1] == _SLASH else start + 1
+    if name >= stop or not _A <= (data[name] | 32) <= _Z:
+        return start
+    past_name = second_word = has_attribute = False
+    for at in range(name, min(stop, start + _MAX_TAG_BYTES)):
+        byte = data[at]
+        if byte == _GREATER:
+            return at + 1 if has_attribute or not second_word else start
+        if byte == _LESS:
+            break
+        has_attribute |= byte == _EQUALS
+        past_name |= byte == _SPACE
+        second_word |= past_name and byte != _SPACE and byte != _SLASH
+    return start
+
+
+@njit(cache=True, nogil=True)
+def _entity_end(data: np.ndarray, start: int, stop: int, folded: np.ndarray) -> int:
+    """Where the entity that opens at `start` ends; `start` for a plain `&`."""
+    for at in range(start + 1, min(stop, start + _MAX_ENTITY_BYTES)):
+        if data[at] == _SEMICOLON:
+            return at + 1
+        if not folded[data[at]] and data[at] != _HASH:
+            break
+    return start
+
+
+@njit(cache=True, nogil=True)
+def _scan(
+    data: np.ndarray, bounds: np.ndarray, folded: np.ndarray, slot_bits: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """Each text's pieces by number, their offsets, and the distinct pieces with a space after each.
+
+    None if the hash table of `2 ** slot_bits` slots is too small.
+    """
+    size = bounds[-1] - bounds[0] + len(bounds)
+    pieces = np.empty(size // 2 + 1, np.int32)
+    offsets = np.zeros(len(bounds), np.int64)
+    spellings = np.empty(size, np.uint8)
+    slots = np.zeros(1 << slot_bits, np.int32)  # a piece's number plus one
+    tails = np.empty(len(slots) // 2, np.int64)  # a piece's last 8 bytes: all of it, for most
+    starts = np.zeros(len(tails) + 1, np.int64)
+    count = distinct = used = 0
+    for text in range(len(bounds) - 1):
+        at, stop = bounds[text], bounds[text + 1]
+        while at < stop:
+            end, tail, code, entity_end = used, 0, 0, 0
+            while at < stop:
+                byte = folded[data[np.uint64(at)]]
+                if not byte:
+                    if data[at] == _AMPERSAND:
+                        entity_end = _entity_end(data, at, stop, folded)
+                    if at >= entity_end:
+                        break
+                    byte = data[at]
+                spellings[np.uint64(end)] = byte
+                tail = (tail << 8) | byte
+                code = code * 131 + byte
+                end += 1
+                at += 1
+            at = max(_tag_end(data, at, stop), at + 1) if at < stop and data[at] == _LESS else at + 1
+            length = end - used
+            if not length:
+                continue
+            slot = ((code * 0x2545F4914F6CDD1D) >> 32) & (len(slots) - 1)
+            while slots[slot]:
+                number = slots[slot] - 1
+                same = tails[number] == tail
+                if same and length >= 8:
+                    same = starts[number + 1] - starts[number] == length + 1
+                    for step in range(length - 8 if same else 0):
+                        same &= spellings[starts[number] + step] == spellings[used + step]
+                if same:
+                    break
+                slot = (slot + 1) & (len(slots) - 1)
+            if not slots[slot]:
+                if distinct == len(tails):
+                    return None
+                tails[distinct], spellings[end] = tail, _SPACE
+                distinct, used = distinct + 1, end + 1
+                slots[slot], starts[distinct] = distinct, used
+            pieces[count] = slots[slot] - 1
+            count += 1
+        offsets[text + 1] = count
+    return pieces[:count], offsets, spellings[:used]
+
+
+@njit(cache=True, nogil=True)
+def _substitute(
+    tokens: np.ndarray, offsets: np.ndarray, starts: np.ndarray, meanings: np.ndarray, limit: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Put `meanings[starts[t] : starts[t + 1]]` for each token `t`, up to `limit` in a text."""
+    size = 0
+    for token in tokens:
+        size += starts[token + 1] - starts[token]
+    result = np.empty(size, np.int32)
+    ends = np.zeros(len(offsets), np.int64)
+    count = 0
+    for text in range(len(offsets) - 1):
+        for at in range(offsets[text], offsets[text + 1]):
+            for meaning in range(starts[tokens[at]], starts[tokens[at] + 1]):
+                result[count] = meanings[meaning]
+                count += 1
+        count = ends[text + 1] = ends[text] + min(count - ends[text], limit)
+    return result[:count], ends
