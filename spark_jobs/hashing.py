@@ -1,0 +1,60 @@
+"""64-bit hashes of whole columns, the same on every machine and in every run."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+
+from giant_dist.formats.words import string_buffers
+
+
+def hash_strings(strings: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    """0 for an empty or null string."""
+    return _hash_bytes(*string_buffers(strings))
+
+
+def hash_rows(first: np.ndarray, *others: np.ndarray | int) -> np.ndarray:
+    """One hash for each row of several integer columns."""
+    hashes = _splitmix(first.astype(np.uint64))
+    for column in others:
+        hashes = _splitmix(
+            hashes + (np.uint64(column % 2**64) if isinstance(column, int) else column.astype(np.uint64))
+        )
+    return hashes
+
+
+def checksum(hashes: np.ndarray) -> int:
+    """Checksums add up, modulo 2**64, to the same value however the rows are ordered or divided."""
+    return int(hashes.sum(dtype=np.uint64))
+
+
+def _splitmix(value: Any) -> Any:
+    """The output function of SplitMix64 (Steele, Lea and Flood, 2014), for one uint64 or an array."""
+    value = value + np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
+
+
+_compiled_splitmix = njit(cache=True)(_splitmix)
+
+
+@njit(cache=True, nogil=True)
+def _hash_bytes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    hashes = np.zeros(len(bounds) - 1, np.uint64)
+    for row in range(len(hashes)):
+        at, stop = bounds[row], bounds[row + 1]
+        state = np.uint64(stop - at) * np.uint64(0x9E3779B97F4A7C15)
+        while at < stop:
+            word = np.uint64(0)
+            if at + 8 <= stop:
+                for step in range(8):  # With a constant count this compiles to one load.
+                    word |= np.uint64(data[np.uint64(at + step)]) << np.uint64(8 * step)
+            else:
+                for step in range(stop - at):
+                    word |= np.uint64(data[at + step]) << np.uint64(8 * step)
+            state = _compiled_splitmix(state ^ word)
+            at += 8
+        hashes[row] = state
+    return hashes

@@ -1,0 +1,120 @@
+"""All the input files of one command: what each is, and whether they go together."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark import SparkContext
+
+from giant_dist.console import say
+from giant_dist.errors import GiantError
+from giant_dist.formats.storage import Location
+from spark_jobs.blocks import Scratch, each
+from spark_jobs.convert import Conversion, Report, blamed_on
+from spark_jobs.readers.files import InputFile, find_files
+from spark_jobs.readers.layout import detect_layout
+from spark_jobs.settings import REVIEW_ROLES, TITLE_ROLES, Settings
+
+
+@dataclass(frozen=True)
+class InputFiles:
+    reviews: list[list[InputFile]]
+    """One list, or one for each split that is given."""
+    titles: list[InputFile]
+
+    @classmethod
+    def find(
+        cls, reviews: Sequence[Sequence[str]], titles: Sequence[str], out: Location, encoding: str
+    ) -> "InputFiles":
+        *review_files, title_files = find_files([*reviews, titles], out)
+        # Metadata often lies in the reviews' folder. A lone file can hold both reviews and titles.
+        review_files = [
+            [file for file in files if file not in title_files] or files for files in review_files
+        ]
+        return cls(
+            [[InputFile(file, encoding) for file in files] for files in review_files],
+            [InputFile(file, encoding) for file in title_files],
+        )
+
+    @property
+    def versions(self) -> list[object]:
+        return [[file.version for file in files] for files in (*self.reviews, self.titles)]
+
+
+class Inputs:
+    """Looks at the first lines of every file, and refuses at once what cannot come to anything."""
+
+    def __init__(self, files: InputFiles, settings: Settings, scratch: Scratch) -> None:
+        self._problems: list[str] = []
+        self._settings, self._scratch = settings, scratch
+        self.reviews = [self._inspect(group, REVIEW_ROLES, settings.columns) for group in files.reviews]
+        self.titles = self._inspect(files.titles, TITLE_ROLES, {})
+        self.all_reviews = [conversion for group in self.reviews for conversion in group]
+        if not self.all_reviews:
+            self._refuse()
+        self._check_agreement()
+        for description, count in Counter(file.layout.description for file in self.all_reviews).items():
+            say(f"Columns{f' of {count} files' if count > 1 else ''}: {description}")
+        for problem in self._problems:
+            say(f"Cannot read {problem.partition(': ')[0]}; converting the other files for the next run")
+
+    @property
+    def has_ratings(self) -> bool:
+        return "rating" in self.all_reviews[0].layout.positions
+
+    def convert(self, context: SparkContext) -> int:
+        """Convert the files that an earlier run has not. Returns how many those were."""
+        waiting = [conversion for conversion in self.all_reviews + self.titles if not conversion.report()]
+        # A file is one task, so the largest start first.
+        waiting.sort(key=lambda conversion: -conversion.file.location.info().size)
+        if waiting:
+            self._problems += filter(None, each(context, waiting, Conversion.run).collect())
+        if self._problems:
+            self._refuse()
+        return len(waiting)
+
+    def _inspect(
+        self, files: list[InputFile], roles: Sequence[str], chosen: dict[str, str]
+    ) -> list[Conversion]:
+        conversions = []
+        for file in files:
+            try:
+                with blamed_on(file):
+                    layout = detect_layout(file, roles, chosen)
+                conversions.append(Conversion.of(file, layout, self._settings.date_format, self._scratch))
+            except GiantError as error:
+                self._problems.append(str(error))
+        return conversions
+
+    def _check_agreement(self) -> None:
+        first = self.all_reviews[0]
+        if not self._problems and not any(
+            conversion.layout.follows_choice for conversion in self.all_reviews
+        ):
+            raise GiantError(
+                f"--columns names nothing in the input: "
+                f"{first.file} has {', '.join(first.layout.format.names)}"
+            )
+        rated = {"rating" in conversion.layout.positions: conversion.file for conversion in self.all_reviews}
+        if len(rated) == 2:
+            self._problems.append(
+                f"{rated[False]}: it has no ratings, but {rated[True]} has. Name its column with "
+                "--columns rating=NAME, or go without ratings with --columns rating="
+            )
+            self._refuse()
+        untimed = [conversion for conversion in self.all_reviews if "time" not in conversion.layout.positions]
+        if self._settings.needs_times and untimed:
+            self._problems += [
+                f"{conversion.file}: --split {self._settings.split} needs times: "
+                "name them with --columns time=NAME"
+                for conversion in untimed
+            ]
+            self._refuse()
+
+    def _refuse(self) -> None:
+        count = len(self._problems)
+        raise GiantError("\n".join([f"{count} files cannot be read:"] * (count > 1) + sorted(self._problems)))
+
+
+def with_reports(conversions: list[Conversion]) -> list[tuple[Conversion, Report]]:
+    return [(conversion, report) for conversion in conversions if (report := conversion.report())]

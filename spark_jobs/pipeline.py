@@ -1,0 +1,168 @@
+"""The steps of preprocessing in their order, each resumable, and the account of every row."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from pyspark import SparkContext
+
+from giant_dist.console import say
+from giant_dist.errors import GiantError
+from giant_dist.formats.dataset import DATASET, SCHEMAS, SPLITS
+from giant_dist.formats.folder import Manifest, Output
+from giant_dist.formats.storage import Location, digest
+from spark_jobs.blocks import Scratch
+from spark_jobs.convert import is_few, shards_of
+from spark_jobs.inputs import InputFiles, Inputs, with_reports
+from spark_jobs.items import write_items
+from spark_jobs.kcore import Core, take_core
+from spark_jobs.pairs import build_pairs
+from spark_jobs.plan import Plan, count_ranges, sample_bounds
+from spark_jobs.ratings import write_ratings
+from spark_jobs.session import spark, watched
+from spark_jobs.settings import Engine, Settings
+from spark_jobs.texts import MAX_REVIEW_TOKENS, write_reviews, write_tokens
+
+
+def build_dataset(
+    reviews: Sequence[Sequence[str]],
+    titles: Sequence[str],
+    out: str,
+    settings: Settings,
+    engine: Engine,
+    overwrite: bool,
+) -> None:
+    folder = Location.of(out)
+    files = InputFiles.find(reviews, titles, folder, settings.encoding)
+    output = Output(folder, DATASET, digest(files.versions, asdict(settings)), overwrite)
+    if output.done:
+        say(f"{folder} already holds this data set; add --overwrite to make it again")
+        return
+    inputs = Inputs(files, settings, Scratch(output.work / "converted"))
+    with spark("giant-dist preprocess", engine) as context:
+        steps = _Steps(context, output)
+        facts = _run_steps(steps, inputs, settings, engine.partitions)
+    _tidy(output.target, inputs)
+    steps.forget()
+    say(_summary(folder, output.commit(facts)))
+
+
+class _Steps:
+    """Runs steps, and keeps the result of each so that the same job, run again, goes on after it."""
+
+    def __init__(self, context: SparkContext, output: Output) -> None:
+        self.context, self.output = context, output
+        self.scratch = Scratch(output.work / "steps")
+        self._record = output.work / "steps.json"
+        job = digest(output.job, str(output.target))
+        self._results = self._record.read_json() if self._record.exists() else {}
+        if self._results.get("job") != job:
+            self.forget()
+            self.scratch.folder.delete()
+            output.begin()
+            self._results = {"job": job}
+
+    def run(self, name: str, step: Callable[..., Any], *arguments: object) -> Any:
+        """The result of `step(context, *arguments)`, as it comes back from JSON."""
+        if name in self._results:
+            say(f"{name}: done in an earlier run")
+        else:
+            with watched(self.context, name):
+                self._results[name] = step(self.context, *arguments)
+            self._record.write_json(self._results)
+        return self._results[name]
+
+    def forget(self) -> None:
+        self._record.delete()
+
+
+def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: int | None) -> Manifest:
+    with watched(steps.context, "Reading") as reading:
+        earlier = len(inputs.all_reviews + inputs.titles) - inputs.convert(steps.context)
+        groups = [with_reports(group) for group in inputs.reviews]
+        reports = [report for group in groups for _, report in group]
+        read, rows = sum(report.read for report in reports), sum(report.rows for report in reports)
+        reading.note = f"{read:,} rows" + f", {earlier} of the files in an earlier run" * (earlier > 0)
+    dropped = sum((Counter(report.dropped) for report in reports), Counter[str]())
+    if not any(report.rows for _, report in groups[0]):
+        raise GiantError(f"no row of {groups[0][0][0].file} is usable: {_reasons(dropped)}")
+    if settings.needs_times:
+        dropped["no_time"] = sum(report.untimed for report in reports)
+        if not is_few(dropped["no_time"], rows):
+            raise GiantError(
+                f"--split {settings.split} needs times, and {dropped['no_time']:,} rows have none"
+            )
+
+    shards = [shard for split, group in enumerate(groups) for shard in shards_of(group, split)]
+    ranges = partitions or count_ranges(rows, steps.context.defaultParallelism)
+    bounds = steps.run("Dividing the work", sample_bounds, shards, rows, ranges)
+    title_shards = shards_of(with_reports(inputs.titles))
+    plan = Plan(settings, steps.scratch, steps.output.target, shards, title_shards, *bounds)
+
+    pairs = steps.run("Removing repeats", build_pairs, plan)
+    core = Core(
+        **steps.run(
+            f"Taking the {settings.min_reviews}-core", lambda context: asdict(take_core(context, plan))
+        )
+    )
+    if not core.pairs:
+        raise GiantError(
+            f"the {settings.min_reviews}-core of the {pairs:,} reviews is empty: no users and items "
+            f"have {settings.min_reviews} reviews each among themselves. Lower --min-reviews (1 keeps everything)"
+        )
+    item_counts, item_checksum = steps.run("Numbering items", write_items, plan, core)
+    rated = steps.run("Splitting", write_ratings, plan, core, item_counts)
+    words = steps.run("Writing reviews and counting words", write_reviews, plan)
+    tokens = steps.run("Writing tokens", write_tokens, plan)
+
+    kept = sum(rated[split] for split in SPLITS)
+    dropped["repeated_pair"] = rows - dropped["no_time"] - pairs
+    dropped["below_min_reviews"] = pairs - core.pairs
+    dropped["copy_in_later_split"] = core.pairs - kept
+    return {
+        "fingerprint": digest(rated["checksum"] % 2**64, item_checksum % 2**64, words, tokens),
+        "counts": {
+            "read": read,
+            "kept": kept,
+            "users": sum(core.users),
+            "items": sum(item_counts),
+            "dropped": dict(+dropped),
+            **{split: rated[split] for split in SPLITS},
+            "words": words,
+            "tokens": tokens,
+        },
+        "has_ratings": inputs.has_ratings,
+        "has_text": tokens > 0,
+        "settings": {**asdict(settings), "max_review_tokens": MAX_REVIEW_TOKENS},
+    }
+
+
+def _tidy(dataset: Location, inputs: Inputs) -> None:
+    """Gather the unreadable rows, and remove the drafts that killed tasks left."""
+    for conversion in inputs.all_reviews + inputs.titles:
+        if conversion.unreadable.exists():
+            conversion.unreadable.copy_to(dataset / "unreadable")
+    for table in (*SCHEMAS, "unreadable"):
+        for file in (dataset / table).children():
+            if file.name.startswith("."):
+                file.delete()
+
+
+def _reasons(dropped: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.items())
+
+
+def _summary(folder: Location, manifest: Manifest) -> str:
+    counts = manifest["counts"]
+    read, kept = counts["read"], counts["kept"]
+    reasons = f" ({_reasons(counts['dropped'])})" if counts["dropped"] else ""
+    lines = [
+        f"Data set: {folder}",
+        f"  {read:,} read = {kept:,} kept + {read - kept:,} dropped{reasons}",
+        f"  {counts['users']:,} users, {counts['items']:,} items, {counts['words']:,} words",
+        "  " + ", ".join(f"{counts[split]:,} {split}" for split in SPLITS),
+    ]
+    if "unreadable" in manifest["entries"]:
+        lines.append(f"  The unreadable rows are in {folder / 'unreadable'}")
+    return "\n".join(lines)

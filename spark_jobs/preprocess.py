@@ -1,0 +1,77 @@
+"""The preprocess command: `giant-dist preprocess`, or `spark-submit spark_jobs/preprocess.py`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from giant_dist.console import run_command
+from giant_dist.errors import GiantError
+from spark_jobs.settings import Copies, Engine, Settings, SplitMethod, parse_columns, parse_proportions
+
+
+def preprocess(
+    inputs: Annotated[
+        list[str] | None,
+        Argument(metavar="INPUT...", help="Review files, folders or globs.", show_default=False),
+    ] = None,
+    *,
+    out: Annotated[str, Option(help="The data set folder to write.")],
+    meta: Annotated[
+        list[str] | None, Option(help="Item titles: a file, folder or glob. May be repeated.")
+    ] = None,
+    min_reviews: Annotated[
+        int, Option(help="Keep the k-core: users and items with this many reviews. Not with --train.")
+    ] = 5,
+    split: Annotated[SplitMethod, Option(help="How to hold out reviews.")] = "random",
+    proportions: Annotated[
+        str, Option(help="Shares of train, valid and test, for a random split or one by time.")
+    ] = "80,10,10",
+    copies: Annotated[
+        Copies, Option(help="Keep one user's identical texts in one split, or treat them as any others.")
+    ] = "together",
+    columns: Annotated[
+        str | None, Option(help="user=..,item=..,rating=..,time=..,text=..: names, or positions from 1.")
+    ] = None,
+    date_format: Annotated[str | None, Option(help="How dates are written, such as %d/%m/%Y.")] = None,
+    encoding: Annotated[str, Option(help="The encoding of the text files.")] = "utf-8",
+    train: Annotated[
+        str | None, Option(help="The training rows of a given split, in place of INPUT.")
+    ] = None,
+    valid: Annotated[str | None, Option(help="The validation rows of a given split.")] = None,
+    test: Annotated[str | None, Option(help="The test rows of a given split.")] = None,
+    seed: Annotated[int, Option(help="Seed of the random split.")] = 0,
+    master: Annotated[
+        str | None, Option(help="A Spark master URL. Default: Spark's own, or all cores.")
+    ] = None,
+    memory: Annotated[str | None, Option(help="Heap of each Spark JVM, such as 6g.")] = None,
+    partitions: Annotated[
+        int | None, Option(min=1, help="Ranges of users and of items. Default: from the number of reviews.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished data set.")] = False,
+) -> None:
+    """Turn review files into a data set: cleaned, split, numbered and tokenized."""
+    if bool(inputs) == bool(train) or (inputs and (valid or test)):
+        raise GiantError(
+            "give either review files to split, or --train (with --valid and --test, if you have them)"
+        )
+    if train and split != "random":
+        raise GiantError("--train gives the split, so it cannot go with --split")
+    settings = Settings(
+        min_reviews=1 if train else min_reviews,
+        split="given" if train else split,
+        proportions=parse_proportions(proportions),
+        copies=copies,
+        seed=seed,
+        columns=parse_columns(columns),
+        date_format=date_format,
+        encoding=encoding,
+    )
+    patterns = [inputs] if inputs else [[given] if given else [] for given in (train, valid, test)]
+
+    from spark_jobs.pipeline import build_dataset
+
+    build_dataset(patterns, meta or [], out, settings, Engine(master, memory, partitions), overwrite)
+
+
+if __name__ == "__main__":
+    run_command(preprocess)

@@ -1,0 +1,88 @@
+"""Telling from a file's first lines how to read it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from giant_dist.errors import GiantError
+from spark_jobs.readers import records
+from spark_jobs.readers.columns import Source, is_position, match_columns, plain, source_of
+from spark_jobs.readers.delimited import Delimited, decode
+from spark_jobs.readers.files import InputFile
+from spark_jobs.readers.item_lists import ItemLists
+from spark_jobs.readers.parquet import Parquet
+from spark_jobs.readers.records import JsonArray, JsonLines, SnapRecords
+
+_HEAD_BYTES = 256 << 10
+
+Format = Delimited | ItemLists | JsonArray | JsonLines | Parquet | SnapRecords
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: Format
+    positions: dict[str, int]
+    """Where in `format.names` each role is."""
+    source: Source | None
+    """None where the ratings are the user's own, on any scale."""
+    follows_choice: bool
+    """False where `--columns` was meant for other files of the command."""
+    description: str
+
+
+def detect_layout(file: InputFile, roles: Sequence[str], chosen: Mapping[str, str]) -> Layout:
+    format = _detect_format(file, chosen)
+    is_table = isinstance(format, Delimited)
+    names, source = format.names, source_of(format.names)
+    if isinstance(format, Delimited) and not format.has_header:
+        if not all(is_position(chosen.get(role, "")) for role in ("user", "item")):
+            raise GiantError(
+                f"it has no header that names its columns; the first row is {', '.join(names)[:150]}. Give "
+                "their positions with --columns, such as --columns user=1,item=2,rating=3,time=4"
+            )
+        names = tuple(str(number) for number in range(1, len(names) + 1))
+    held = set(map(plain, names))
+    given = [name for name in chosen.values() if name]
+    follows_choice = not given or any(
+        plain(name) in held or (is_position(name) and is_table and not source) for name in given
+    )
+    try:
+        positions = match_columns(names, roles, {r: n for r, n in chosen.items() if follows_choice or not n})
+    except GiantError:
+        match_columns(names, roles, chosen)  # Its message names the user's own choice.
+        raise
+    described = ", ".join(f"{role}={names[position]}" for role, position in positions.items())
+    if lacking := [role for role in roles if role not in positions]:
+        described += f"; no {', no '.join(lacking)}"
+    if isinstance(format, JsonLines) and "text" in lacking and "text" not in chosen:
+        # Writers leave an empty field out, so the first lines may all lack it.
+        positions["text"] = len(names)
+        format = replace(format, names=(*names, source.text if source else "text"))
+    if follows_choice and chosen.get("rating"):
+        source = None
+    return Layout(format, positions, source, follows_choice, described)
+
+
+def _detect_format(file: InputFile, chosen: Mapping[str, str]) -> Format:
+    magic = file.magic()
+    if magic == b"PAR1":
+        return Parquet.of(file)
+    if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+        raise GiantError("it is a zip archive or a spreadsheet: unpack it, or save it as CSV")
+    if re.match(rb"\s*\[\s*\{", file.head(1000)):
+        return JsonArray(records.keys_of(records.parse_array(file)))
+    head = next(file.blocks(_HEAD_BYTES), b"")
+    if not head.strip():
+        raise GiantError("it is empty")
+    first_lines = [line.strip() for line in head.lstrip().splitlines()[:5]]
+    if any(line.startswith(b"{") for line in first_lines):
+        if names := records.keys_of(records.parse_lines(head)):
+            return JsonLines(names)
+        if first_lines[0].startswith(b"{"):
+            raise GiantError("it looks like JSON, but none of its first lines is a whole object with fields")
+    text = decode(head)
+    if records.SNAP_FIELD.match(decode(first_lines[0])):
+        return SnapRecords(records.keys_of(records.parse_snap([head])))
+    if format := ItemLists.detect(head) or Delimited.detect(text, chosen):
+        return format
+    raise GiantError(f"it is not CSV, TSV, JSON lines, SNAP records or Parquet; it starts with {text[:80]!r}")
