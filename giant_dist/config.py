@@ -1,0 +1,245 @@
+"""Every training setting, with its default. `docs/settings.md` explains how they are given."""
+
+import difflib
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+
+import yaml
+
+from giant_dist.errors import GiantError
+from giant_dist.formats.storage import Location
+
+
+class Within(NamedTuple):
+    low: float
+    high: float
+
+
+Count = Annotated[int, Within(1, 10**9)]
+CountOrZero = Annotated[int, Within(0, 10**9)]
+Width = Annotated[int, Within(1, 4096)]
+Positive = Annotated[float, Within(1e-9, 1e6)]
+Weight = Annotated[float, Within(0, 1e6)]
+
+
+@dataclass
+class LightGCNConfig:
+    dim: Width = 64
+    """Columns of a node's embedding."""
+    layers: Annotated[int, Within(0, 16)] = 3
+    """Hops of propagation."""
+    loss: Literal["softmax", "bpr"] = "softmax"
+    """Sampled softmax over cosines, or BPR over inner products."""
+    temperature: Positive = 0.1
+    """Divides the cosines of the softmax loss."""
+    negatives: Width = 128
+    """Items that each positive is compared with."""
+    group_size: Width = 256
+    """Positives that share their negatives."""
+    batch_size: CountOrZero = 0
+    """Positives a step, over all workers. 0 derives it from the number of edges."""
+    epochs: Count = 20
+    """An epoch draws as many positives as there are edges."""
+    learning_rate: Positive = 0.05
+    decay: bool = True
+    """Whether the rate falls linearly to zero."""
+    l2: Weight = 1e-4
+    """Penalty on the squared norm of the batch's own embeddings."""
+    patience: CountOrZero = 5
+    """Epochs without a better validation recall before stopping. 0 never stops early."""
+
+
+@dataclass
+class GiantConfig:
+    k: Annotated[int, Within(2, 4096)] = 16
+    """Clusters, and so latent dimensions and topics."""
+    tau: Positive = 1.0
+    """Temperature of the text's cluster distribution (Eq. 8)."""
+    beta: Weight = 1.0
+    """Weight of the KL term (Eq. 9)."""
+    edges: Literal["corpus_mean", "item_mean", "all"] = "corpus_mean"
+    """The prior's graph keeps the ratings above this mean."""
+    prior_width: Positive = 0.1
+    """Alpha squared of Eq. 5, as a multiple of the median squared distance to the nearest centroid."""
+    kl_cycles: Count = 1
+    """How often the KL schedule runs. It is off for half a cycle, then rises from 0.5 to 1."""
+    centroid_weight: Weight = 1.0
+    """Weight of Eq. 7 in the first half of training."""
+    reconstruction_weight: Weight = 1.0
+    """Weight of Eq. 10."""
+    min_deviation: Positive = 0.01
+    """Floor on the deviation of the latent noise."""
+    residual: bool = True
+    """Whether the network predicts what tuned biases leave over, or the whole rating."""
+    word_dim: Width = 300
+    filters: Annotated[int, Within(1, 256)] = 32
+    """Filters of each width. There are two widths, 2 and 3, and together they must equal `lightgcn.dim`."""
+    attention_dim: Width = 32
+    id_dim: Width = 64
+    max_words: Count = 400
+    """Words read of a review."""
+    max_user_reviews: Count = 32
+    """Reviews in a user's profile."""
+    max_item_reviews: Count = 32
+    """Reviews in an item's profile."""
+    batch_size: CountOrZero = 0
+    """Pairs a step, over all workers. 0 derives it from the number of reviews."""
+    run_length: Count = 16
+    """Pairs of one item that go into a batch together, so that they share its profile."""
+    epochs: Count = 10
+    learning_rate: Positive = 0.005
+    decay: bool = True
+    """Whether the rate falls linearly to zero."""
+    l2: Weight = 1e-3
+    """Weight decay of all parameters."""
+
+
+@dataclass
+class Config:
+    model: Literal["auto", "giant", "lightgcn"] = "auto"
+    """`auto` is GIANT for data with text, else LightGCN."""
+    seed: Annotated[int, Within(0, 2**32 - 1)] = 0
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    precision: Literal["float32", "float64"] = "float32"
+    word_vectors: str = ""
+    """A GloVe text file for choosing sentences. Without one, vectors come from the training reviews."""
+    validation_sample: Count = 5000
+    """Users, or pairs, that validation scores during training."""
+    evaluation_users: Count = 50_000
+    """Users whose full ranking the final metrics score."""
+    checkpoint_seconds: Weight = 120.0
+    """Time between checkpoints."""
+    lightgcn: LightGCNConfig = field(default_factory=LightGCNConfig)
+    giant: GiantConfig = field(default_factory=GiantConfig)
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(asdict(self), sort_keys=False)
+
+    def outcome(self) -> dict[str, Any]:
+        """The settings that decide what is trained, as opposed to where and how safely."""
+        return {name: value for name, value in asdict(self).items() if name not in _INCIDENTAL}
+
+    def parameters(self) -> dict[str, Any]:
+        """Flat settings for a tracker. The trained model's own go by their plain names."""
+        unused = () if self.model == "giant" else ("giant.",)
+        flat = _flatten(asdict(self))
+        return {key.removeprefix(f"{self.model}."): value for key, value in flat if not key.startswith(unused)}
+
+
+_INCIDENTAL = ("device", "checkpoint_seconds")
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {
+        "lightgcn": {
+            "loss": "bpr",
+            "negatives": 1,
+            "group_size": 1,
+            "batch_size": 2048,
+            "epochs": 1000,
+            "patience": 50,
+            "learning_rate": 0.001,
+            "decay": False,
+            "l2": 1e-4,
+        },
+        "giant": {
+            "k": 64,
+            "beta": 0.01,
+            "residual": False,
+            "word_dim": 300,
+            "max_words": 400,
+            "max_user_reviews": 100,
+            "max_item_reviews": 100,
+            "batch_size": 64,
+            "run_length": 1,
+            "epochs": 10,
+            "learning_rate": 0.001,
+            "decay": False,
+            "l2": 1e-3,
+        },
+    }
+}
+
+
+def build_config(
+    preset: str | None = None, file: str | None = None, assignments: Iterable[str] = ()
+) -> Config:
+    """The defaults, then a preset, then a YAML file, then `key=value` assignments."""
+    if preset is not None and preset not in PRESETS:
+        raise GiantError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
+    changes = list(_flatten(PRESETS[preset])) if preset else []
+    if file is not None:
+        changes += _flatten(_read_yaml(Location.of(file)))
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise GiantError(f"--set takes key=value, not {assignment!r}")
+        changes.append((key.strip(), value.strip()))
+
+    config = Config()
+    # The model goes first, because it decides what a plain name such as `epochs` means.
+    for key, value in sorted(changes, key=lambda change: change[0] != "model"):
+        owner, name, kind = _find(config, key)
+        setattr(owner, name, _convert(key, value, kind))
+    return config
+
+
+def _read_yaml(file: Location) -> Mapping[str, Any]:
+    if not file.exists():
+        raise GiantError(f"no settings file at {file}")
+    try:
+        settings = yaml.safe_load(file.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise GiantError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(settings, dict):
+        raise GiantError(f"{file} must hold `name: value` lines")
+    return settings
+
+
+def _flatten(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}.{name}", inner) for name, inner in value.items())
+        else:
+            yield str(key), value
+
+
+def _find(config: Config, key: str) -> tuple[object, str, Any]:
+    """The object that holds a setting, its name there, and its type."""
+    known: dict[str, tuple[object, str, Any]] = {}
+    for outer in fields(config):
+        section = getattr(config, outer.name)
+        if is_dataclass(section):
+            known |= {f"{outer.name}.{each.name}": (section, each.name, each.type) for each in fields(section)}
+        else:
+            known[outer.name] = (config, outer.name, outer.type)
+    own = "giant" if config.model == "auto" else config.model
+    for candidate in (key, f"{own}.{key}"):
+        if candidate.lower() in known:
+            return known[candidate.lower()]
+    close = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(
+        key if "." in key else f"{own}.{key}", known, n=1, cutoff=0.8
+    )
+    hint = f"did you mean {close[0]}?" if close else "docs/settings.md lists them"
+    raise GiantError(f"unknown setting {key!r} for --model {own}: {hint}")
+
+
+def _convert(key: str, value: object, kind: Any) -> object:
+    text = "" if value is None else str(value)
+    if kind is str:
+        return text
+    if kind is bool or get_origin(kind) is Literal:
+        choices = {str(choice).lower(): choice for choice in get_args(kind) or (True, False)}
+        if text.lower() not in choices:
+            raise GiantError(f"{key} must be one of {', '.join(choices)}, not {text!r}")
+        return choices[text.lower()]
+    number_type, (low, high) = get_args(kind)
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not low <= number <= high or (number_type is int and not number.is_integer()):
+        noun = "a whole number" if number_type is int else "a number"
+        raise GiantError(f"{key} must be {noun} from {low:g} to {high:g}, not {text!r}")
+    return number_type(number)

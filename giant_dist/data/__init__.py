@@ -1,0 +1,1 @@
+"""From a data set's tables to arrays, and from arrays to batches."""

@@ -1,0 +1,101 @@
+"""Profiles: the training reviews that describe a user or an item, and batches of them."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from giant_dist.data.hashing import pair_key
+from giant_dist.data.rows import Splits
+from giant_dist.formats.arrays import Arrays, offsets_of
+from giant_dist.ops import ragged
+from giant_dist.ops.pooling import Bags
+
+NOTHING = -1
+"""In place of a group of copies: leave no review out."""
+
+
+def profile_arrays(splits: Splits, has_words: np.ndarray, user_cap: int, item_cap: int) -> Arrays:
+    """Each node's profile: a fixed random choice of its reviews that have words, ordered by group.
+
+    `group` names each review's group of copies by the first review in it.
+    """
+    train = splits.train
+    _, first, inverse = np.unique(pair_key(train.user, train.original), return_index=True, return_inverse=True)
+    group = first[inverse]
+    reviews = np.flatnonzero(has_words)
+    luck = (train.draw(salt=1)[reviews] * 2**31).astype(np.int64)
+    chosen, sizes = [], []
+    for owner, count, cap in ((train.user, splits.users, user_cap), (train.item, splits.items, item_cap)):
+        shuffled = reviews[np.argsort(pair_key(owner[reviews], luck), kind="stable")]
+        counts = np.bincount(owner[reviews], minlength=count)
+        kept = shuffled[np.arange(len(reviews)) - offsets_of(counts)[owner[shuffled]] < cap]
+        chosen.append(kept[np.argsort(pair_key(owner[kept], group[kept]), kind="stable")])
+        sizes.append(counts.clip(max=cap))
+    return {"profile": np.concatenate(chosen), "profile_offsets": offsets_of(np.concatenate(sizes)), "group": group}
+
+
+@dataclass(frozen=True)
+class Reviews:
+    """Distinct reviews, ready for the encoder."""
+
+    words: Tensor  # [distinct words] numbers in the vocabulary
+    tokens: Tensor  # [tokens] positions in `words`
+    offsets: Tensor  # [reviews + 1]
+
+
+@dataclass(frozen=True)
+class ProfileBatch:
+    reviews: Reviews
+    nodes: Tensor  # [distinct nodes], which `bags` counts from 0
+    bags: Bags
+
+
+class Profiles:
+    """Builds batches where the arrays are, which is on `device` if they fit there."""
+
+    def __init__(self, arrays: Arrays, max_words: int, device: torch.device) -> None:
+        names = ("profile", "profile_offsets", "group", "tokens_offsets")
+        tensors = [torch.from_numpy(arrays[name]) for name in names]
+        tensors.append(torch.from_numpy(arrays["tokens"].view(np.int16)))
+        size = sum(tensor.nbytes for tensor in tensors)
+        fits = device.type == "cuda" and size < 0.4 * torch.cuda.mem_get_info(device)[0]
+        self.home = device if fits else torch.device("cpu")
+        self._profile, self._profile_offsets, self.group, self._token_offsets, self._tokens = (
+            tensor.to(self.home) for tensor in tensors
+        )
+        self._max_words, self._device = max_words, device
+
+    def reviews(self, reviews: Tensor) -> Reviews:
+        reviews = reviews.to(self.home)
+        starts = self._token_offsets[reviews]
+        lengths = (self._token_offsets[reviews + 1] - starts).clamp(max=self._max_words)
+        return Reviews(*(part.to(self._device) for part in ragged.gather_tokens(self._tokens, starts, lengths)))
+
+    def batch(self, nodes: Tensor, without: Tensor | None = None) -> ProfileBatch:
+        """One query for each of `nodes`: its profile, less the group of copies in `without`."""
+        distinct, query_node = torch.unique(nodes.to(self.home), return_inverse=True)
+        without = torch.full_like(query_node, NOTHING) if without is None else without.to(self.home)
+        starts = self._profile_offsets[distinct]
+        sizes = self._profile_offsets[distinct + 1] - starts
+        places, entry_node = ragged.spans(starts, sizes)
+        entries = self._profile[places]
+        reviews, entry_review = torch.unique(entries, return_inverse=True)
+
+        entry_group = self.group[entries]
+        keys, wanted = (entry_node << 32) + entry_group, (query_node << 32) + without
+        first = torch.searchsorted(keys, wanted)
+        left_sizes = torch.searchsorted(keys, wanted, right=True) - first
+        bags = Bags(
+            entry_review=entry_review,
+            entry_node=entry_node,
+            entry_group=entry_group,
+            node_offsets=ragged.offsets_of(sizes),
+            query_node=query_node,
+            query_group=without,
+            left_entry=ragged.spans(first, left_sizes)[0],
+            left_offsets=ragged.offsets_of(left_sizes),
+        )
+        moved = Bags(*(getattr(bags, each.name).to(self._device) for each in fields(Bags)))
+        return ProfileBatch(self.reviews(reviews), distinct.to(self._device), moved)

@@ -1,0 +1,1 @@
+"""Sentences that say why: section V of the GIANT paper."""

@@ -1,0 +1,13 @@
+"""The model folder, which is enough by itself to recommend and explain. `docs/formats.md` lists its arrays."""
+
+from giant_dist.formats.folder import Kind
+
+ARRAYS = "arrays"
+WEIGHTS = "weights"
+CONFIG = "config.yaml"
+METRICS = "metrics.json"
+CURVES = "curves.json"
+
+MODEL = Kind(
+    noun="model", format="giant-dist-model", version=1, entries=(ARRAYS, WEIGHTS, CONFIG, METRICS, CURVES)
+)

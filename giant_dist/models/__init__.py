@@ -1,0 +1,1 @@
+"""The models. Each is written for one device; `training` adds the parallelism."""

@@ -1,0 +1,98 @@
+"""GIANT: Explainable Recommender with Geometric Information Bottleneck."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from giant_dist.config import GiantConfig
+from giant_dist.data.profiles import ProfileBatch
+from giant_dist.models.review_encoder import ReviewEncoder, row_table
+from giant_dist.models.scoring import interaction
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """Training pairs. Their queries are the users, then the items."""
+
+    profiles: ProfileBatch
+    target: Tensor | None  # [pairs] the rating less its baseline; None in data without ratings
+    log_prior: Tensor  # [2 * pairs, k]
+    has_prior: Tensor  # [2 * pairs] false for a node without edges
+    noise: Tensor  # [2 * pairs, k]
+    kl_weight: float
+    centroid_weight: float
+    weight: float
+    """Turns a sum over these pairs into this worker's part of the global batch's mean."""
+
+
+def kl_annealing(step: int, steps: int, cycles: int) -> float:
+    """Lambda: 0 for half of each cycle, from 0.5 to 1 over a quarter, then 1."""
+    progress = ((step + 1) * cycles - 1) % steps / steps + 1 / steps
+    return 0.0 if progress <= 0.5 else min(1.0, 2 * progress - 0.5)
+
+
+class Giant(nn.Module):
+    centroids: Tensor
+
+    def __init__(self, words: int, nodes: int, centroids: Tensor, config: GiantConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.text = ReviewEncoder(words, config)
+        k, dim = centroids.shape
+        self.register_buffer("centroids", centroids, persistent=False)
+        self.encoder = nn.Linear(dim, k)
+        self.deviation = nn.Linear(dim, k)
+        self.decoder = nn.Sequential(nn.Linear(k, dim), nn.ReLU())
+        # Phi of Eq. 8 is one positive scale, so that the largest dimension of z names the cluster.
+        self.log_phi = nn.Parameter(torch.tensor(2.0))
+        self.ids = row_table(nodes, config.id_dim)
+        # Column block 0 serves users, and block 1 items.
+        self.to_factors = nn.ModuleList(nn.Linear(k, config.id_dim, bias=False) for _ in range(2))
+        self.id_bias = nn.Linear(config.id_dim, 1)
+        self.head = nn.Parameter(torch.zeros(config.id_dim))
+        with torch.no_grad():
+            self.encoder.weight.copy_(centroids)
+            self.encoder.bias.fill_(0.5)
+            self.deviation.bias.fill_(-3)
+            self.id_bias.weight.zero_()
+            self.id_bias.bias.zero_()
+
+    def latent(self, text: Tensor) -> Tensor:
+        """The mean of z, [queries, k]. Its largest dimension is the cluster."""
+        return self.encoder(text).relu()
+
+    def factors(self, z: Tensor, profiles: ProfileBatch, users: int) -> tuple[Tensor, Tensor]:
+        """Zeta [queries, id_dim] and the bias [queries], where the first `users` queries are users."""
+        ids = self.ids(profiles.nodes).index_select(0, profiles.bags.query_node)
+        topics = torch.cat([self.to_factors[0](z[:users]), self.to_factors[1](z[users:])])
+        return topics + ids, self.id_bias(ids)[:, 0]
+
+    def rate(self, z: Tensor, profiles: ProfileBatch) -> Tensor:
+        """What is added to each pair's baseline. [2 * pairs, k] -> [pairs]"""
+        pairs = len(z) // 2
+        factors, bias = self.factors(z, profiles, pairs)
+        return interaction(factors[:pairs], factors[pairs:], self.head) + bias[:pairs] + bias[pairs:]
+
+    def forward(self, batch: PairBatch) -> dict[str, Tensor]:
+        """Eq. 11 and its four terms."""
+        config = self.config
+        text = self.text(batch.profiles)
+        z = self.latent(text) + (config.min_deviation + softplus(self.deviation(text))) * batch.noise
+
+        predicted = self.rate(z, batch.profiles)
+        rating = (predicted - (predicted if batch.target is None else batch.target)).square().sum()
+        reconstruction = (self.decoder(z) - text.detach()).square().mean(1).sum()  # Eq. 10
+        log_eta = (z * self.log_phi.exp() / config.tau).log_softmax(1)  # Eq. 8
+        kl = ((log_eta.exp() * (log_eta - batch.log_prior)).sum(1) * batch.has_prior).sum()  # Eq. 9
+        centroid = (self.encoder.weight - self.centroids).square().sum()  # Eq. 7
+
+        rating, reconstruction, kl = rating * batch.weight, reconstruction * batch.weight, kl * batch.weight
+        loss = (
+            rating
+            + config.reconstruction_weight * reconstruction
+            + config.beta * batch.kl_weight * kl
+            + config.centroid_weight * batch.centroid_weight * centroid
+        )
+        return {"loss": loss, "rating": rating, "reconstruction": reconstruction, "kl": kl, "centroid": centroid}

@@ -1,0 +1,55 @@
+"""GIANT's geometric prior: K-Means over the graph's embeddings, and Eq. 5."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from giant_dist.data.hashing import fixed_sample
+from giant_dist.errors import GiantError
+
+SAMPLE_NODES = 250_000
+MIN_VARIANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Prior:
+    centroids: Tensor  # [k, dim]
+    variance: float
+    """Alpha squared."""
+
+    def log_probabilities(self, embeddings: Tensor) -> Tensor:
+        """Eq. 5, in log space. [nodes, dim] -> [nodes, k]"""
+        # A node's own squared norm is the same for every cluster, and cancels.
+        closeness = unit_rows(embeddings) @ self.centroids.T - self.centroids.square().sum(1) / 2
+        return (closeness / self.variance).log_softmax(1)
+
+
+def unit_rows(embeddings: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(embeddings)
+
+
+def _k_means(device: torch.device) -> Any:
+    if device.type == "cuda" and find_spec("cuml"):
+        from cuml.cluster import KMeans
+    else:
+        from sklearn.cluster import KMeans
+    return KMeans
+
+
+def fit_prior(
+    embeddings: np.ndarray, linked: np.ndarray, k: int, width: float, seed: int, device: torch.device
+) -> Prior:
+    """Cluster users and items together. Only the nodes in `linked`, which have edges, take part."""
+    points = unit_rows(torch.from_numpy(embeddings[linked[fixed_sample(len(linked), SAMPLE_NODES)]]))
+    distinct = len(np.unique(points.numpy().view(f"V{points[0].nbytes}")))
+    if distinct < k:
+        raise GiantError(f"k is {k}, but the graph has only {distinct} distinct nodes to cluster: lower k")
+    clusters = _k_means(device)(n_clusters=k, n_init=3, max_iter=50, random_state=seed).fit(points.numpy())
+    centroids = torch.tensor(np.asarray(clusters.cluster_centers_), dtype=points.dtype)
+    nearest = centroids[torch.tensor(np.asarray(clusters.labels_)).long()]
+    median = float((points - nearest).square().sum(1).median())
+    return Prior(centroids, max(width * median, MIN_VARIANCE))

@@ -1,0 +1,45 @@
+"""The textual feature extractor: a CNN over each review, and attention over a profile's reviews."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from giant_dist.config import GiantConfig
+from giant_dist.data.profiles import ProfileBatch, Reviews
+from giant_dist.ops.pooling import attention_pool
+from giant_dist.ops.review_conv import conv_max
+
+WIDTHS = (2, 3)
+
+
+def row_table(rows: int, dim: int) -> nn.Embedding:
+    """A table of which a step trains only the rows that it uses. Look up distinct rows, once a step."""
+    return nn.Embedding.from_pretrained(torch.empty(rows, dim).uniform_(-0.1, 0.1), freeze=False, sparse=True)
+
+
+class ReviewEncoder(nn.Module):
+    def __init__(self, words: int, config: GiantConfig) -> None:
+        super().__init__()
+        self.dim = len(WIDTHS) * config.filters
+        self.words = row_table(words, config.word_dim)
+        # [word_dim, taps, filters], drawn as `nn.Conv1d` draws its weights.
+        taps = [
+            torch.empty(config.word_dim, width, config.filters).uniform_(-1, 1) / math.sqrt(config.word_dim * width)
+            for width in WIDTHS
+        ]
+        self.taps = nn.Parameter(torch.cat(taps, 1))
+        self.bias = nn.Parameter(torch.zeros(self.dim))
+        self.attention = nn.Sequential(
+            nn.Linear(self.dim, config.attention_dim), nn.ReLU(), nn.Linear(config.attention_dim, 1, bias=False)
+        )
+
+    def encode(self, reviews: Reviews) -> Tensor:
+        """[reviews, dim]"""
+        table = (self.words(reviews.words) @ self.taps.flatten(1)).unflatten(1, self.taps.shape[1:])
+        return (conv_max(table, reviews.tokens, reviews.offsets, WIDTHS).flatten(1) + self.bias).relu()
+
+    def forward(self, batch: ProfileBatch) -> Tensor:
+        """[queries, dim]"""
+        reviews = self.encode(batch.reviews)
+        return attention_pool(reviews, self.attention(reviews)[:, 0], batch.bags)

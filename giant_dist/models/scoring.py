@@ -1,0 +1,79 @@
+"""How a trained model scores, from arrays alone. Evaluation and serving share it, and need no torch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from giant_dist.formats.arrays import Arrays, Ragged
+from giant_dist.ops.topk import top_k
+
+UNKNOWN = -1
+PAIRS_PER_CHUNK = 16_384
+
+
+def interaction(user_factors: Any, item_factors: Any, head: Any) -> Any:
+    """GIANT's f_cls, for arrays or tensors. [pairs, dim] twice, [dim] -> [pairs]"""
+    return ((user_factors * item_factors).clip(min=0) * head).sum(1)
+
+
+@dataclass(frozen=True)
+class Rater:
+    """mean + user bias + item bias + interaction, clipped to the training ratings' range."""
+
+    scale: np.ndarray  # lowest, mean, highest
+    user_bias: np.ndarray
+    item_bias: np.ndarray
+    user_factors: np.ndarray  # without columns in a model of biases alone
+    item_factors: np.ndarray
+    head: np.ndarray
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays) -> "Rater":
+        return cls(*(arrays[name] for name in cls.__annotations__))
+
+    def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Ratings of pairs of numbers. An `UNKNOWN` side adds no bias, and the pair no interaction."""
+        low, mean, high = self.scale
+        has_user, has_item = users != UNKNOWN, items != UNKNOWN
+        ratings = mean + self.user_bias[users] * has_user + self.item_bias[items] * has_item
+        for start in range(0, len(users), PAIRS_PER_CHUNK):
+            part = slice(start, start + PAIRS_PER_CHUNK)
+            extra = interaction(self.user_factors[users[part]], self.item_factors[items[part]], self.head)
+            ratings[part] += extra * (has_user[part] & has_item[part])
+        return ratings.clip(low, high)
+
+
+@dataclass(frozen=True)
+class Ranker:
+    """Inner products for users with training reviews; popularity for all others."""
+
+    user_vectors: np.ndarray
+    item_vectors: np.ndarray
+    user_reviews: np.ndarray  # counts of training reviews
+    item_reviews: np.ndarray
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays) -> "Ranker":
+        return cls(*(arrays[name] for name in cls.__annotations__))
+
+    def knows(self, users: np.ndarray) -> np.ndarray:
+        return (users != UNKNOWN) & (self.user_reviews[users] > 0)
+
+    def trained(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pairs, with `UNKNOWN` for each user and item that has no training reviews."""
+        return np.where(self.knows(users), users, UNKNOWN), np.where(self.item_reviews[items] > 0, items, UNKNOWN)
+
+    def rank(self, users: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None) -> np.ndarray:
+        """[users, k] item numbers, padded with -1. The lists are as `top_k` takes them."""
+        best = np.empty((len(users), k), np.int64)
+        known = self.knows(users)
+        for rows in (np.flatnonzero(known), np.flatnonzero(~known)):
+            if not len(rows):
+                continue
+            if known[rows[0]]:
+                queries, items = self.user_vectors[users[rows]], self.item_vectors
+            else:
+                queries, items = np.ones((len(rows), 1), np.float32), self.item_reviews.astype(np.float32)[:, None]
+            best[rows] = top_k(queries, items, k, excluded.take(rows), demoted and demoted.take(rows))[0]
+        return best

@@ -1,0 +1,1 @@
+"""The hot operators. Each equals a plain dense version, which the tests hold it to."""

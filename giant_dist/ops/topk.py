@@ -1,0 +1,96 @@
+"""Exact top-k by inner product, tile by tile, so that memory does not grow with users x items."""
+
+import os
+
+import numba
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from giant_dist.formats.arrays import Ragged
+from giant_dist.ops.threads import run_parts
+
+USERS_PER_TILE = 256
+SCORES_PER_TILE = 1 << 18
+_STRIDE = 64
+_BLAS = ThreadpoolController().select(user_api="blas")
+
+
+def top_k(
+    users: np.ndarray, items: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's best items and their scores, [users, k]. Item -1 fills the places that are left over.
+
+    `excluded` and `demoted` hold sorted item numbers for each row of `users`. A tie goes to the lower
+    item number, except that a demoted item loses it.
+    """
+    best = np.full((len(users), k), -1, np.int64)
+    scores = np.full((len(users), k), -np.inf, users.dtype)
+    demoted = demoted or Ragged(excluded.values[:0], np.zeros(len(users) + 1, np.int64))
+
+    def rank(part: int) -> None:
+        low = part * USERS_PER_TILE
+        high = min(low + USERS_PER_TILE, len(users))
+        width = min(SCORES_PER_TILE // (high - low), len(items))
+        buffer = np.empty((high - low) * width, users.dtype)
+        lists = [(rows.values, rows.offsets[low : high + 1]) for rows in (excluded, demoted)]
+        for first in range(0, len(items), width):
+            columns = items[first : first + width]
+            tile = buffer[: (high - low) * len(columns)].reshape(high - low, -1)
+            np.matmul(users[low:high], columns.T, out=tile)
+            _merge(tile, first, *lists[0], *lists[1], best[low:high], scores[low:high])
+
+    parts = -(-len(users) // USERS_PER_TILE)
+    threads = max((pool["num_threads"] for pool in _BLAS.info()), default=os.cpu_count() or 1)
+    with _BLAS.limit(limits=1 if parts > 1 else None):
+        run_parts(rank, parts, threads)
+    return best, scores
+
+
+@numba.njit(cache=True, nogil=True)
+def _holds(values: np.ndarray, low: int, high: int, item: int) -> bool:
+    end = high
+    while low < high:
+        middle = (low + high) // 2
+        if values[middle] < item:
+            low = middle + 1
+        else:
+            high = middle
+    return low < end and values[low] == item
+
+
+@numba.njit(cache=True, nogil=True)
+def _merge(
+    tile: np.ndarray,
+    first_item: int,
+    excluded: np.ndarray,
+    excluded_offsets: np.ndarray,
+    demoted: np.ndarray,
+    demoted_offsets: np.ndarray,
+    best: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    last = best.shape[1] - 1
+    lowest = tile.dtype.type(-np.inf)
+    for row in range(len(tile)):
+        for start in range(0, tile.shape[1], _STRIDE):
+            # Nearly every stride has no score above the k-th best, and this test is vectorised.
+            stop, bar, above = min(start + _STRIDE, tile.shape[1]), scores[row, last], np.int32(0)
+            for column in range(np.uint64(start), np.uint64(stop)):
+                above |= np.int32(tile[row, column] > bar)
+            if not above:
+                continue
+            for column in range(start, stop):
+                score, item = tile[row, column], first_item + column
+                if not score > scores[row, last]:
+                    continue
+                if _holds(excluded, excluded_offsets[row], excluded_offsets[row + 1], item):
+                    continue
+                if _holds(demoted, demoted_offsets[row], demoted_offsets[row + 1], item):
+                    score = np.nextafter(score, lowest)
+                    if not score > scores[row, last]:
+                        continue
+                place = last
+                while place > 0 and scores[row, place - 1] < score:
+                    scores[row, place], best[row, place] = scores[row, place - 1], best[row, place - 1]
+                    place -= 1
+                scores[row, place], best[row, place] = score, item

@@ -1,0 +1,160 @@
+"""GIANT on one data set and one prior, for the training loop."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from giant_dist.config import Config
+from giant_dist.data.hashing import fixed_sample
+from giant_dist.data.order import RunOrder
+from giant_dist.data.profiles import Profiles
+from giant_dist.data.rows import Splits
+from giant_dist.evaluation.metrics import cluster_agreement, rating_metrics
+from giant_dist.formats.arrays import Arrays
+from giant_dist.models.giant import Giant, PairBatch, kl_annealing
+from giant_dist.models.prior import Prior
+from giant_dist.models.scoring import Rater
+from giant_dist.training.loop import Schedule
+from giant_dist.training.world import World
+
+QUERIES_PER_CHUNK = 8192
+MAX_STEPS_BETWEEN_VALIDATIONS = 500
+
+
+def default_batch_size(reviews: int) -> int:
+    return int(np.clip(2 ** round(np.log2(reviews / 16)), 64, 4096))
+
+
+def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
+    return (values[start : start + QUERIES_PER_CHUNK] for start in range(0, len(values), QUERIES_PER_CHUNK))
+
+
+class GiantTask:
+    """`inputs` holds the token store and profiles, `by_item`, and each training row's `baseline`.
+
+    `embeddings` are the graph's, zero for a node without edges. `base` predicts what the network adds to.
+    """
+
+    def __init__(
+        self,
+        splits: Splits,
+        inputs: Arrays,
+        words: int,
+        embeddings: np.ndarray,
+        prior: Prior,
+        base: Rater | None,
+        config: Config,
+        world: World,
+    ) -> None:
+        self._splits, self._inputs, self._embeddings, self._base = splits, inputs, embeddings, base
+        self._world, self._seed = world, config.seed
+        self._config = settings = config.giant
+        self._prior = Prior(prior.centroids.to(world.device), prior.variance)
+        self.profiles = Profiles(inputs, settings.max_words, world.device)
+        batch_size = settings.batch_size or default_batch_size(len(splits.train))
+        self._order = RunOrder(inputs["by_item"], batch_size, settings.run_length, config.seed)
+        steps = self._order.steps_per_epoch * settings.epochs
+        self.schedule = Schedule(
+            steps=steps,
+            validate_every=min(self._order.steps_per_epoch, MAX_STEPS_BETWEEN_VALIDATIONS),
+            learning_rate=settings.learning_rate,
+            decay=settings.decay,
+            objective="valid_rmse",
+            maximize=False,
+            l2=settings.l2,
+            # The KL term has then risen to its full weight for the first time.
+            first_candidate=-(-3 * steps // (4 * settings.kl_cycles)),
+        )
+        self.model = world.place(lambda: Giant(words, splits.nodes, prior.centroids, settings), config)
+        valid = splits.valid[fixed_sample(len(splits.valid), config.validation_sample)]
+        self._valid = valid[np.argsort(valid.item, kind="stable")]
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).to(self._world.device, self.model.head.dtype)
+
+    def _nodes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return np.concatenate([users, items + self._splits.users], dtype=np.int64)
+
+    def batch(self, step: int) -> PairBatch:
+        world, train, steps = self._world, self._splits.train, self.schedule.steps
+        everyone = self._order.rows_of(step)
+        share = world.share(len(everyone))
+        rows = everyone[share]
+        nodes = self._nodes(train.user[rows], train.item[rows])
+        own = torch.from_numpy(np.tile(self._inputs["group"][rows], 2))
+        embeddings = self._tensor(self._embeddings[nodes])
+        shape = (2, len(everyone), self._config.k)
+        noise = torch.randn(shape, generator=world.random(self._seed, step), device=world.device)
+        return PairBatch(
+            profiles=self.profiles.batch(torch.from_numpy(nodes), without=own),
+            target=self._tensor(train.rating[rows] - self._inputs["baseline"][rows]) if self._base else None,
+            log_prior=self._prior.log_probabilities(embeddings),
+            has_prior=embeddings.any(1),
+            noise=noise[:, share].flatten(0, 1),
+            kl_weight=kl_annealing(step, steps, self._config.kl_cycles),
+            centroid_weight=float(2 * step < steps),
+            weight=world.size / len(everyone),
+        )
+
+    @torch.no_grad()
+    def describe(self, nodes: np.ndarray) -> Arrays:
+        """For sorted nodes, from their whole profiles: `factors`, `bias`, and the text's and graph's cluster.
+
+        A cluster is -1 for a node without text, or without edges.
+        """
+        offsets, parts = self._inputs["profile_offsets"], []
+        for chunk in _chunks(nodes):
+            profiles = self.profiles.batch(torch.from_numpy(chunk))
+            z = self.model.latent(self.model.text(profiles))
+            factors, bias = self.model.factors(z, profiles, int((chunk < self._splits.users).sum()))
+            embeddings = self._tensor(self._embeddings[chunk])
+            graph = self._prior.log_probabilities(embeddings).argmax(1).where(embeddings.any(1), -1)
+            text = z.argmax(1).where(self._tensor(offsets[chunk + 1] - offsets[chunk]) > 0, -1)
+            parts.append([part.cpu().numpy() for part in (factors, bias, text.short(), graph.short())])
+        columns = map(np.concatenate, zip(*parts, strict=True))
+        return dict(zip(("factors", "bias", "text_cluster", "graph_cluster"), columns, strict=True))
+
+    @torch.no_grad()
+    def review_clusters(self) -> np.ndarray:
+        """Each training review's own most prominent topic."""
+        parts = []
+        for chunk in _chunks(np.arange(len(self._splits.train))):
+            text = self.model.text.encode(self.profiles.reviews(torch.from_numpy(chunk)))
+            parts.append(self.model.latent(text).argmax(1).short().cpu().numpy())
+        return np.concatenate(parts)
+
+    def rater(self, nodes: np.ndarray, described: Arrays) -> Rater:
+        """The base with the network added. It numbers the users, and the items, in their order in `nodes`."""
+        base = self._base
+        assert base is not None
+        users, items = np.split(nodes, [np.searchsorted(nodes, self._splits.users)])
+        bias, factors = (np.split(described[name], [len(users)]) for name in ("bias", "factors"))
+        return Rater(
+            base.scale,
+            base.user_bias[users] + bias[0],
+            base.item_bias[items - self._splits.users] + bias[1],
+            factors[0],
+            factors[1],
+            self.model.head.detach().cpu().numpy(),
+        )
+
+    def agreement(self, described: Arrays) -> dict[str, float]:
+        text, graph = described["text_cluster"], described["graph_cluster"]
+        both = (text >= 0) & (graph >= 0)
+        return cluster_agreement(text[both], graph[both], self._config.k) if both.any() else {}
+
+    def validate(self) -> dict[str, float]:
+        return self._world.from_leader(self._validate) if len(self._valid) else {}
+
+    def _validate(self) -> dict[str, float]:
+        valid = self._valid
+        nodes, places = np.unique(self._nodes(valid.user, valid.item), return_inverse=True)
+        described = self.describe(nodes)
+        metrics = {f"cluster_{name}": value for name, value in self.agreement(described).items()}
+        if self._base:
+            users, items = np.split(places, 2)
+            predicted = self.rater(nodes, described).predict(users, items - items.min())
+            metrics |= {f"valid_{name}": value for name, value in rating_metrics(predicted, valid.rating).items()}
+        return metrics
