@@ -156,6 +156,7 @@ def write_part(dataset: Location, name: str, number: int, columns: dict[str, obj
             table,
             sink,
             _ROW_GROUP_ROWS,
+            compression="zstd",
             use_dictionary=["rating", "split"],
             write_statistics=["user", "item", "split"],
         )

@@ -16,7 +16,7 @@ from spark_jobs.readers.files import InputFile, Reject
 from spark_jobs.readers.layout import Layout
 from spark_jobs.readers.values import SOURCE_SCALE, ReviewCleaner, clean_titles
 
-SHARD_BYTES = 48 << 20
+SHARD_BYTES = 96 << 20
 FEW_ROWS = 10
 SMALL_SHARE = 0.01
 _HOPELESS_ROWS = 10_000

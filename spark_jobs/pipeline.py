@@ -109,7 +109,8 @@ def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: in
     if not core.pairs:
         raise GiantError(
             f"the {settings.min_reviews}-core of the {pairs:,} reviews is empty: no users and items "
-            f"have {settings.min_reviews} reviews each among themselves. Lower --min-reviews (1 keeps everything)"
+            f"have {settings.min_reviews} reviews each among themselves. "
+            "Lower --min-reviews (1 keeps everything)"
         )
     item_counts, item_checksum = steps.run("Numbering items", write_items, plan, core)
     rated = steps.run("Splitting", write_ratings, plan, core, item_counts)

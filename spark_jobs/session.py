@@ -33,6 +33,12 @@ _PRIVATE = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }
+# Each batch frees what the next one needs, and taking it back from the kernel costs a page fault a page.
+_KEEP_FREED_MEMORY = {
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
 # The JVM only schedules tasks and moves bytes. Its optimising compiler would take a core from the tasks.
 _LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
@@ -64,6 +70,10 @@ def _start(name: str, engine: Engine, cleanup: ExitStack) -> SparkContext:
     if conf.get("spark.master", "local").startswith("local"):
         for key, value in _PRIVATE.items():
             conf.setIfMissing(key, value)
+        if environment["PYSPARK_PYTHON"] == sys.executable and "SPARK_HOME" not in os.environ:
+            conf.setIfMissing("spark.python.daemon.module", "spark_jobs.daemon")
+    for name, value in _KEEP_FREED_MEMORY.items():
+        conf.setIfMissing(f"spark.executorEnv.{name}", os.environ.get(name, value))
     if threading.current_thread() is threading.main_thread():  # SparkContext takes over Ctrl-C.
         cleanup.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
     return cleanup.enter_context(SparkContext(conf=conf))

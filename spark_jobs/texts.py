@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from pyspark import SparkContext
 
 from giant_dist.formats.dataset import MAX_WORDS, SPLITS
-from giant_dist.formats.words import SplitTexts, Vocabulary, split_words
+from giant_dist.formats.words import SplitTexts, split_words
 from spark_jobs.blocks import Mail, address, arrays, exchange, write_part
 from spark_jobs.hashing import hash_strings
 from spark_jobs.plan import Plan
@@ -61,7 +61,7 @@ def _write_shard(plan: Plan, word_ranges: int, mail: Mail) -> Mail:
     texts = split_words(rows["text"][: len(train)])
     words = pa.table(
         {
-            "word": pa.array(texts.words, pa.string()),
+            "word": texts.words,
             "count": np.bincount(texts.tokens, minlength=len(texts.words)),
         }
     )
@@ -86,14 +86,14 @@ def _write_vocabulary(plan: Plan, candidates: list[pa.Table]) -> int:
 
 
 def _write_shard_tokens(plan: Plan, number: int) -> int:
-    vocabulary = Vocabulary(plan.scratch.load("vocabulary", 0)["word"])
     reviews = plan.scratch.load("split_texts", number)
     lists = reviews["tokens"].combine_chunks()
-    words = plan.scratch.load("words", number)["word"].to_pylist()
+    words = plan.scratch.load("words", number)["word"]
     texts = SplitTexts(
         words, np.array(lists.values), np.array(lists.offsets) if len(lists) else np.zeros(1, int)
     )
-    tokens, offsets = vocabulary.renumber(texts, MAX_REVIEW_TOKENS)
+    numbers = pc.index_in(words, plan.scratch.load("vocabulary", 0)["word"]).fill_null(-1)
+    tokens, offsets = texts.renumber(numbers.to_numpy(), MAX_REVIEW_TOKENS)
     filled = np.diff(offsets) > 0
     bounds = np.append(0, offsets[1:][filled] * 2).astype(np.int32)
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(tokens.astype("<u2", copy=False))]

@@ -3,18 +3,20 @@
 A word is a lower-cased run of letters and digits, with any apostrophes inside it. Each Chinese or
 Japanese character is a word of its own. HTML tags are skipped and entities decoded.
 
-A compiled scan cuts the bytes into pieces and numbers the distinct ones, so Python's knowledge of
-Unicode and HTML is spent once on each distinct piece and not on every token.
+A compiled scan cuts the bytes into pieces and numbers the distinct ones, and most of those are words
+as they stand. Python's knowledge of Unicode and HTML is spent once on each of the others.
 """
 
 import html
 import string
 import unicodedata
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numba import njit
 
 MAX_WORD_CHARACTERS = 40
@@ -35,11 +37,23 @@ _FOLDED = np.array(
 
 
 class SplitTexts(NamedTuple):
-    """Texts as words: text `i` is `words[t] for t in tokens[offsets[i] : offsets[i + 1]]`."""
+    """Texts as words: text `i` is `words[t] for t in tokens[offsets[i] : offsets[i + 1]]`.
 
-    words: list[str]
+    A word may stand in `words` more than once.
+    """
+
+    words: pa.Array
     tokens: np.ndarray
     offsets: np.ndarray
+
+    def renumber(self, numbers: np.ndarray, limit: int = 1 << 62) -> tuple[np.ndarray, np.ndarray]:
+        """uint16 tokens and their offsets, given a number for each of `words`, or -1 to leave it out.
+
+        Each text keeps its first `limit` tokens.
+        """
+        starts, meanings = np.append(0, np.cumsum(numbers >= 0)), numbers[numbers >= 0].astype(np.uint32)
+        tokens, offsets = _substitute(self.tokens, self.offsets, starts, meanings, limit)
+        return tokens.astype(np.uint16), offsets
 
 
 def string_buffers(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
@@ -61,19 +75,21 @@ def string_buffers(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.
 
 def split_words(texts: pa.Array | pa.ChunkedArray) -> SplitTexts:
     data, bounds = string_buffers(texts)
-    slot_bits = min(int(bounds[-1] - bounds[0] + len(bounds)).bit_length() + 1, 19)
+    slot_bits = min(int(bounds[-1] - bounds[0] + len(bounds)).bit_length() + 1, 20)
     while (scanned := _scan(data, bounds, _FOLDED, slot_bits)) is None:
         slot_bits += 2
-    pieces, offsets, spellings = scanned
-    numbers: dict[str, int] = {}
-    meanings, starts = [], [0]
-    for piece in spellings.tobytes().decode().split(" ")[:-1]:
-        for word in (piece,) if piece.isalnum() and piece.isascii() else _words_in(piece):
-            if len(word) <= MAX_WORD_CHARACTERS:
-                meanings.append(numbers.setdefault(word, len(numbers)))
-        starts.append(len(meanings))
-    tokens, offsets = _substitute(pieces, offsets, np.array(starts), np.array(meanings, np.int32), len(data))
-    return SplitTexts(list(numbers), tokens, offsets)
+    tokens, offsets, spellings, starts = scanned
+    pieces = pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(spellings))
+    is_word = np.asarray(pc.ascii_is_alnum(pieces)) & (np.diff(starts) <= MAX_WORD_CHARACTERS)
+    found = [_words_in(piece) for piece in pieces.filter(~is_word).to_pylist()]
+    words = pa.concat_arrays([pieces.filter(is_word), pa.array([*chain(*found)], pa.large_string())])
+    counts = is_word.astype(np.int64)
+    counts[~is_word] = [*map(len, found)]
+    whole = np.repeat(is_word, counts)
+    meanings = np.where(whole, np.cumsum(whole), is_word.sum() + np.cumsum(~whole)).astype(np.uint32) - 1
+    return SplitTexts(
+        words, *_substitute(tokens, offsets, np.append(0, np.cumsum(counts)), meanings, len(data))
+    )
 
 
 class Vocabulary:
@@ -88,14 +104,8 @@ class Vocabulary:
 
     def encode(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """The known words of `texts`: uint16 tokens, and int64 offsets that are one more than the texts."""
-        return self.renumber(split_words(texts))
-
-    def renumber(self, texts: SplitTexts, limit: int = 1 << 62) -> tuple[np.ndarray, np.ndarray]:
-        """As `encode`, for texts that are already split. Each keeps its first `limit` known words."""
-        numbers = np.array([self.numbers.get(word, -1) for word in texts.words], np.int32)
-        starts = np.append(0, np.cumsum(numbers >= 0))
-        tokens, offsets = _substitute(texts.tokens, texts.offsets, starts, numbers[numbers >= 0], limit)
-        return tokens.astype(np.uint16), offsets
+        split = split_words(texts)
+        return split.renumber(np.array([self.numbers.get(word, -1) for word in split.words.to_pylist()]))
 
 
 class _WordCharacters(dict[int, str]):
@@ -122,7 +132,7 @@ _WORD_CHARACTERS = _WordCharacters()
 
 def _words_in(piece: str) -> list[str]:
     spaced = unicodedata.normalize("NFC", html.unescape(piece)).translate(_WORD_CHARACTERS).lower()
-    return [word for run in spaced.split() if (word := run.strip("'"))]
+    return [word for run in spaced.split() if 0 < len(word := run.strip("'")) <= MAX_WORD_CHARACTERS]
 
 
 @njit(cache=True, nogil=True)
@@ -158,13 +168,13 @@ def _entity_end(data: np.ndarray, start: int, stop: int, folded: np.ndarray) -> 
 @njit(cache=True, nogil=True)
 def _scan(
     data: np.ndarray, bounds: np.ndarray, folded: np.ndarray, slot_bits: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Each text's pieces by number, their offsets, and the distinct pieces with a space after each.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray] | None:
+    """Each text's pieces by number, their offsets, and the distinct pieces' bytes and offsets.
 
     None if the hash table of `2 ** slot_bits` slots is too small.
     """
     size = bounds[-1] - bounds[0] + len(bounds)
-    pieces = np.empty(size // 2 + 1, np.int32)
+    pieces = np.empty(size // 2 + 1, np.uint32)
     offsets = np.zeros(len(bounds), np.int64)
     spellings = np.empty(size, np.uint8)
     slots = np.zeros(1 << slot_bits, np.int32)  # a piece's number plus one
@@ -197,7 +207,7 @@ def _scan(
                 number = slots[slot] - 1
                 same = tails[number] == tail
                 if same and length >= 8:
-                    same = starts[number + 1] - starts[number] == length + 1
+                    same = starts[number + 1] - starts[number] == length
                     for step in range(length - 8 if same else 0):
                         same &= spellings[starts[number] + step] == spellings[used + step]
                 if same:
@@ -206,13 +216,12 @@ def _scan(
             if not slots[slot]:
                 if distinct == len(tails):
                     return None
-                tails[distinct], spellings[end] = tail, _SPACE
-                distinct, used = distinct + 1, end + 1
+                tails[distinct], distinct, used = tail, distinct + 1, end
                 slots[slot], starts[distinct] = distinct, used
             pieces[count] = slots[slot] - 1
             count += 1
         offsets[text + 1] = count
-    return pieces[:count], offsets, spellings[:used]
+    return pieces[:count], offsets, spellings[:used], starts[: distinct + 1]
 
 
 @njit(cache=True, nogil=True)
@@ -220,16 +229,19 @@ def _substitute(
     tokens: np.ndarray, offsets: np.ndarray, starts: np.ndarray, meanings: np.ndarray, limit: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Put `meanings[starts[t] : starts[t + 1]]` for each token `t`, up to `limit` in a text."""
+    counts = (starts[1:] - starts[:-1]).astype(np.int32)
+    firsts = np.append(meanings, np.uint32(0))[starts[:-1]]
     size = 0
     for token in tokens:
-        size += starts[token + 1] - starts[token]
-    result = np.empty(size, np.int32)
+        size += counts[token]
+    result = np.empty(size + 1, np.uint32)
     ends = np.zeros(len(offsets), np.int64)
     count = 0
     for text in range(len(offsets) - 1):
-        for at in range(offsets[text], offsets[text + 1]):
-            for meaning in range(starts[tokens[at]], starts[tokens[at] + 1]):
-                result[count] = meanings[meaning]
-                count += 1
+        for token in tokens[offsets[text] : offsets[text + 1]]:
+            result[np.uint64(count)] = firsts[token]  # Overwritten next, if the token means nothing.
+            for step in range(1, counts[token]):
+                result[count + step] = meanings[starts[token] + step]
+            count += counts[token]
         count = ends[text + 1] = ends[text] + min(count - ends[text], limit)
     return result[:count], ends

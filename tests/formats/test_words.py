@@ -11,6 +11,7 @@ from giant_dist.formats.words import Vocabulary, split_words
 
 def words_of(texts):
     words, tokens, offsets = split_words(texts if hasattr(texts, "type") else pa.array(texts, pa.string()))
+    words = words.to_pylist()
     return [[words[token] for token in text] for text in np.split(tokens, offsets[1:])[:-1]]
 
 
@@ -43,7 +44,7 @@ def test_words_equal_a_regular_expression(parts):
 
 
 def test_more_distinct_words_than_the_first_hash_table_holds():
-    words = [f"{number}sametail" for number in range(300_000)]
+    words = [f"{number}sametail" for number in range(600_000)]
     assert words_of([" ".join(words), words[7]]) == [words, [words[7]]]
 
 
@@ -67,5 +68,5 @@ def test_nothing_to_encode():
 
 
 def test_the_limit_counts_known_words():
-    tokens, offsets = Vocabulary(["a", "b"]).renumber(split_words(pa.array(["x a x b a", "b"])), limit=2)
+    tokens, offsets = split_words(pa.array(["x a x b a", "b"])).renumber(np.array([-1, 0, 1]), limit=2)
     assert (tokens.tolist(), offsets.tolist()) == ([0, 1, 1], [0, 2, 3])
