@@ -9,7 +9,6 @@ Python or in the JVM.
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
@@ -33,16 +32,14 @@ def each(context: SparkContext, values: Sequence[Value], task: Callable[[Value],
     """One task for each value."""
 
     def run(value: Value) -> Result:
-        _freeze_imports()
-        return task(value)
+        result = task(value)
+        # Spark collects garbage after every task, and walking all that is imported takes longer than a
+        # small task does.
+        gc.collect()
+        gc.freeze()
+        return result
 
     return context.parallelize(values, len(values)).map(run)
-
-
-@cache
-def _freeze_imports() -> None:
-    """Spark collects garbage after every task, which takes longer than a small task unless this is done."""
-    gc.freeze()
 
 
 def exchange(sent: "RDD[Mail]", receivers: int) -> "RDD[Mail]":

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from dataclasses import dataclass
 from functools import cache
@@ -36,7 +37,7 @@ class Location:
 
     @classmethod
     def of(cls, place: "str | os.PathLike[str] | Location") -> "Location":
-        text = str(place).removeprefix("file://")
+        text = re.sub("^s3[an]://", "s3://", str(place).removeprefix("file://"))  # Hadoop's names for S3
         return cls(text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text)))
 
     def __str__(self) -> str:

@@ -27,19 +27,24 @@ class Source:
     name: str
     signature: str
     """The columns that tell it apart."""
+    time: str
     text: str
     anonymous: str = ""
     """The user id that it gives to everyone who has none."""
 
 
-AMAZON_TSV = Source("Amazon TSV", "marketplace customer_id product_id star_rating", "review_body")
+AMAZON_TSV = Source(
+    "Amazon TSV", "marketplace customer_id product_id star_rating", "review_date", "review_body"
+)
 _SOURCES = (
-    Source("Amazon 2023", "user_id parent_asin rating", "text"),
-    Source("Amazon 2014/2018", "reviewerID asin overall", "reviewText"),
+    Source("Amazon 2023", "user_id parent_asin rating", "timestamp", "text"),
+    Source("Amazon 2014/2018", "reviewerID asin overall", "unixReviewTime", "reviewText"),
     AMAZON_TSV,
-    Source("SNAP Amazon", "review/userId product/productId review/score", "review/text", "unknown"),
-    Source("BeerAdvocate", "review/profileName beer/beerId review/overall", "review/text"),
-    Source("Yelp", "user_id business_id stars", "text"),
+    Source(
+        "SNAP Amazon", "review/userId product/productId review/score", "review/time", "review/text", "unknown"
+    ),
+    Source("BeerAdvocate", "review/profileName beer/beerId review/overall", "review/time", "review/text"),
+    Source("Yelp", "user_id business_id stars", "date", "text"),
 )
 
 

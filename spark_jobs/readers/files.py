@@ -115,7 +115,8 @@ def find_files(groups: Sequence[Sequence[str]], out: Location) -> list[list[Loca
 def _files_of(pattern: Location, out: Location) -> list[Location] | None:
     if pattern.exists() and not pattern.is_dir():
         return [] if _is_corpus_manifest(pattern) else [pattern]
-    return [file for match in _matches(pattern) if match != out for file in _data_files(match, out)] or None
+    files = [file for match in _matches(pattern) for file in _data_files(match)]
+    return [file for file in files if not file.url.startswith(f"{out}/")] or None
 
 
 def _matches(pattern: Location) -> list[Location]:
@@ -141,12 +142,12 @@ def _visible(folder: Location) -> list[Location]:
     ]
 
 
-def _data_files(place: Location, out: Location) -> list[Location]:
+def _data_files(place: Location) -> list[Location]:
     if not place.is_dir():
         return [place]
     if (place / "unfinished" / CORPUS_FORMAT).exists() and not (place / MANIFEST).exists():
         raise GiantError(f"{place} is incomplete: run the synthesize command that wrote it again")
-    return [file for child in _visible(place) if child != out for file in _data_files(child, out)]
+    return [file for child in _visible(place) for file in _data_files(child)]
 
 
 def _is_corpus_manifest(file: Location) -> bool:

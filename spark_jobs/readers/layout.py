@@ -54,10 +54,15 @@ def detect_layout(file: InputFile, roles: Sequence[str], chosen: Mapping[str, st
     described = ", ".join(f"{role}={names[position]}" for role, position in positions.items())
     if lacking := [role for role in roles if role not in positions]:
         described += f"; no {', no '.join(lacking)}"
-    if isinstance(format, JsonLines) and "text" in lacking and "text" not in chosen:
+    if isinstance(format, JsonLines):
         # Writers leave an empty field out, so the first lines may all lack it.
-        positions["text"] = len(names)
-        format = replace(format, names=(*names, source.text if source else "text"))
+        usual = (
+            {"time": source.time, "text": source.text} if source else {"time": "timestamp", "text": "text"}
+        )
+        for role, name in usual.items():
+            if role in lacking and role not in chosen and name not in names:
+                positions[role] = len(format.names)
+                format = replace(format, names=(*format.names, name))
     if follows_choice and chosen.get("rating"):
         source = None
     return Layout(format, positions, source, follows_choice, described)

@@ -1,0 +1,94 @@
+import itertools
+import json
+import os
+import random
+import sys
+from pathlib import Path
+
+import pytest
+
+from giant_dist.formats.dataset import SCHEMAS, Dataset
+from spark_jobs.preprocess import preprocess
+from spark_jobs.session import spark
+from spark_jobs.settings import Engine
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def spark_context():
+    with spark("tests", Engine(master="local[2]")) as context:
+        yield context
+
+
+@pytest.fixture
+def build(spark_context, tmp_path):
+    """Preprocess into a new folder on the shared Spark, and open the result."""
+    numbers = itertools.count()
+
+    def run(*inputs, **options):
+        out = options.pop("out", None) or tmp_path / f"dataset-{next(numbers)}"
+        preprocess([str(path) for path in inputs], out=str(out), **options)
+        return Dataset.open(str(out))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("GIANT_SHARED"):
+        pytest.skip("GIANT_SHARED does not name the folder that holds the real data sets")
+    return Path(os.environ["GIANT_SHARED"]).resolve() / "data"
+
+
+@pytest.fixture(scope="session")
+def command():
+    return [sys.executable, str(ROOT / "spark_jobs" / "preprocess.py")]
+
+
+@pytest.fixture(scope="session")
+def content():
+    """Every table of a data set, with those that have no fixed order sorted."""
+
+    def tables(dataset):
+        found = {name: dataset.table(name) for name in SCHEMAS}
+        for name in ("reviews", "tokens"):
+            found[name] = found[name].sort_by([("user", "ascending"), ("item", "ascending")])
+        return {name: table.to_pylist() for name, table in found.items()}
+
+    return tables
+
+
+@pytest.fixture(scope="session")
+def write_rows():
+    def write(path, rows):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def messy_rows():
+    """Skewed reviews with repeated pairs, copies, tied times, empty texts and non-ASCII ids."""
+    draw = random.Random(1)
+    words = [f"w{number}" for number in range(300)]
+    rows = []
+    for _ in range(3000):
+        user = f"{draw.choice('aZé')}{int(250 * draw.random() ** 2)}"
+        text = " ".join(words[int(300 * draw.random() ** 3)] for _ in range(draw.randrange(7)))
+        timestamp = 1_400_000_000 + 86_400 * draw.randrange(60)
+        for _ in range(draw.choice([1, 1, 1, 1, 2, 3])):
+            item = f"{draw.choice('b日')}{int(400 * draw.random() ** 3)}"
+            timestamp += 86_400 * draw.choice([0, 0, 0, 9])
+            rating = draw.randint(1, 5)
+            rows.append(
+                {"user_id": user, "item_id": item, "rating": rating, "timestamp": timestamp, "text": text}
+            )
+    return rows
+
+
+@pytest.fixture(scope="session")
+def messy_file(messy_rows, write_rows, tmp_path_factory):
+    return write_rows(tmp_path_factory.mktemp("messy") / "reviews.jsonl", messy_rows)

@@ -1,0 +1,124 @@
+"""A real standalone master with two workers, and a real S3 server, both on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pyspark
+import pytest
+
+from giant_dist.formats.dataset import Dataset
+
+SPARK_HOME = Path(pyspark.__file__).parent
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
+
+
+@contextmanager
+def server(arguments, log, ready, environment):
+    """Runs until the block ends, which starts once the log says `ready`."""
+    with log.open("w") as output:
+        process = psutil.Popen(arguments, stdout=output, stderr=output, env=os.environ | environment)
+    try:
+        deadline = time.monotonic() + 90
+        while ready not in log.read_text():
+            assert process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        yield process
+    finally:
+        for member in [*process.children(recursive=True), process]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+        process.wait()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return str(listener.getsockname()[1])
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    port = free_port()
+    url = f"spark://127.0.0.1:{port}"
+    environment = LOOPBACK | {
+        "SPARK_HOME": str(SPARK_HOME),
+        "SPARK_SCALA_VERSION": "2.13",
+        "SPARK_DAEMON_JAVA_OPTS": "-XX:TieredStopAtLevel=1 -Dspark.master.rest.enabled=false",
+    }
+
+    def daemon(name, role, ready, *options):
+        launcher = [SPARK_HOME / "bin/spark-class", f"org.apache.spark.deploy.{role}"]
+        arguments = [*launcher, "--host", "127.0.0.1", "--webui-port", "0", *options]
+        return server(arguments, tmp_path / f"{name}.log", ready, environment)
+
+    with ExitStack() as running:
+        running.enter_context(daemon("master", "master.Master", "ALIVE", "--port", port))
+        options = ["worker.Worker", "Successfully registered", "--cores", "1", "--memory", "1g", "--work-dir"]
+        yield (
+            url,
+            [running.enter_context(daemon(name, *options, tmp_path / name, url)) for name in ("a", "b")],
+        )
+
+
+def test_a_cluster_that_loses_an_executor_gives_the_local_result(
+    cluster, build, command, content, messy_file, tmp_path
+):
+    url, workers = cluster
+    own_settings = (
+        "--conf spark.ui.enabled=false --conf spark.scheduler.minRegisteredResourcesRatio=1 "
+        "--conf spark.cores.max=2 --conf spark.executor.extraJavaOptions=-XX:TieredStopAtLevel=1 "
+        "pyspark-shell"
+    )
+    environment = os.environ | LOOPBACK | {"PYSPARK_SUBMIT_ARGS": own_settings}
+    arguments = [*command, messy_file, "--out", tmp_path / "out", "--master", url, "--partitions", "4"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=environment) as job:
+        assert any(line.startswith("Dividing the work") for line in job.stderr)
+        # Wait until the executor holds shuffle output of the running step, so that its loss is felt.
+        (executor,) = workers[0].children()
+        shuffles = Path(executor.environ()["SPARK_EXECUTOR_DIRS"])
+        while job.poll() is None and not any(shuffles.glob("*/*/shuffle_*.index")):
+            time.sleep(0.02)
+        executor.kill()
+        log = job.stderr.read()
+    assert job.returncode == 0, log
+    assert len([*tmp_path.glob("[ab]/app-*/*")]) == 3  # The two executors, and the one that took over.
+    clustered, local = Dataset.open(str(tmp_path / "out")), build(messy_file)
+    assert (content(clustered), clustered.manifest) == (content(local), local.manifest)
+
+
+def test_s3_in_and_out(build, command, messy_file, tmp_path):
+    pytest.importorskip("moto", reason="the S3 server is in the moto package")
+    port = free_port()
+    endpoint = f"http://127.0.0.1:{port}"
+    environment = os.environ | {
+        "AWS_ENDPOINT_URL": endpoint,
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "no_proxy": "127.0.0.1",
+    }
+    copy = (
+        "import sys; from giant_dist.formats.storage import Location; "
+        "Location.of(sys.argv[1]).copy_to(Location.of(sys.argv[2]))"
+    )
+    moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
+    with server(moto, tmp_path / "s3.log", "Running on", {}):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.open(urllib.request.Request(f"{endpoint}/shop", method="PUT")).close()
+        for arguments in (
+            [sys.executable, "-c", copy, messy_file, "s3://shop/raw/reviews.jsonl"],
+            [*command, "s3a://shop/raw/*.jsonl", "--out", "s3://shop/dataset"],
+            [sys.executable, "-c", copy, "s3://shop/dataset", tmp_path / "fetched"],
+        ):
+            subprocess.run(arguments, env=environment, check=True)
+    fetched, local = Dataset.open(str(tmp_path / "fetched")), build(messy_file)
+    assert (fetched.fingerprint, fetched.table("tokens")) == (local.fingerprint, local.table("tokens"))
+    assert not (tmp_path / "fetched/unfinished").exists()

@@ -1,0 +1,179 @@
+"""The command: several inputs, bad files, reruns, kills, and the Spark that it starts."""
+
+import gzip
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from giant_dist.errors import GiantError
+from giant_dist.formats.dataset import Dataset
+from spark_jobs.preprocess import preprocess
+
+INPUTS = Path(__file__).parents[1] / "inputs"
+
+
+def test_mixed_editions_with_titles(build, tmp_path):
+    folder = tmp_path / "my files (2)"
+    (folder / "meta").mkdir(parents=True)
+    (folder / "2014.json").write_text("{'reviewerID': 'u', 'asin': 'A', 'overall': 5.0}\n")
+    (folder / "2018.json").write_text('{"reviewerID": "u", "asin": "B", "overall": 4.0}\n')
+    (folder / "2023.jsonl").write_text('{"user_id": "u", "asin": "x", "parent_asin": "C", "rating": 3.0}\n')
+    (tmp_path / "own.csv").write_text("who,what,grade\nu,D,9\n")
+    (folder / "meta/2014.json").write_text(
+        "{'asin': 'A', 'title': \"Don't\"}\n{'asin': 'unreviewed', 'title': 'No'}\n"
+    )
+    (folder / "meta/2018.json").write_text(
+        '{"asin": "B", "title": "<span class="}\n{"asin": "B", "title": "R&amp;B"}\n'
+    )
+    (folder / "meta/2023.jsonl").write_text('{"parent_asin": "C", "title": "Card"}\n{"parent_asin": "D"}\n')
+    dataset = build(
+        folder,
+        tmp_path / "*.csv",
+        meta=[str(folder / "meta")],
+        columns="user=who,item=what,rating=grade",
+        min_reviews=1,
+        partitions=2,
+    )
+    assert dataset.table("items")["title"].to_pylist() == ["Don't", "R&B", "Card", None]
+    assert dataset.table("reviews").sort_by("item")["rating"].to_pylist() == [5, 4, 3, 9]
+
+
+def test_unreadable_rows_are_saved_and_shown(build, capsys):
+    dataset = build(INPUTS / "broken_line.json", min_reviews=1)
+    (saved,) = (dataset.folder / "unreadable").children()
+    row = json.loads(saved.read_bytes())
+    assert (row["file"], row["row"]) == (str(INPUTS / "broken_line.json"), '{"reviewerID": "X", "asin": "B0')
+    assert "5 read = 4 kept + 1 dropped (1 unreadable)" in capsys.readouterr().err
+
+
+def test_all_bad_files_are_named_and_the_good_ones_kept(build, tmp_path, capsys):
+    bad = ("cut_short.json.gz", "empty.jsonl", "unknown_names.csv")
+    (tmp_path / "in").mkdir()
+    for name in (*bad, "yelp.json"):
+        shutil.copy(INPUTS / name, tmp_path / "in")
+    with pytest.raises(GiantError) as refusal:
+        build(tmp_path / "in", out=tmp_path / "out", min_reviews=1)
+    assert all(name in str(refusal.value) for name in bad)
+    for name in bad[1:]:
+        (tmp_path / "in" / name).unlink()
+    (tmp_path / "in" / bad[0]).write_bytes(gzip.compress((INPUTS / "amazon_2014.json").read_bytes()))
+    assert build(tmp_path / "in", out=tmp_path / "out", min_reviews=1).manifest["counts"]["read"] == 8
+    assert "1 of the files in an earlier run" in capsys.readouterr().err
+
+
+def test_a_finished_folder_is_replaced_only_on_request_and_only_by_a_whole_one(
+    build, messy_file, tmp_path, capsys
+):
+    out = tmp_path / "out"
+    first = build(messy_file, out=out)
+    assert build(messy_file, out=out) == first
+    assert "already holds this data set" in capsys.readouterr().err
+    with pytest.raises(GiantError, match="--overwrite"):
+        build(messy_file, out=out, min_reviews=2)
+    with pytest.raises(GiantError, match="--min-reviews"):
+        build(messy_file, out=out, min_reviews=500, overwrite=True)
+    assert Dataset.open(str(out)).table("reviews").num_rows == first.manifest["counts"]["kept"]
+    second = build(messy_file, out=out, min_reviews=2, overwrite=True)
+    assert (
+        second.table("reviews").num_rows
+        == second.manifest["counts"]["kept"]
+        > first.manifest["counts"]["kept"]
+    )
+    assert not (out / "unfinished").exists()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "options", "message"),
+    [
+        ([], {}, "either review files"),
+        (["yelp.json"], {"train": "x"}, "either review files"),
+        ([], {"train": "x", "split": "time"}, "cannot go with --split"),
+        (["yelp.json"], {"proportions": "80,10"}, "--proportions"),
+        (["yelp.json"], {"proportions": "80,30,10"}, "--proportions"),
+        (["yelp.json"], {"min_reviews": 0}, "--min-reviews"),
+        (["yelp.json"], {"split": "latest"}, "leave-last"),
+        (["yelp.json"], {"encoding": "klingon"}, "--encoding"),
+        (["yelp.json"], {"columns": "text=body"}, "--columns names nothing"),
+        (["yelp.json", "own_names.csv"], {"columns": "user=who,item=what"}, "has no ratings"),
+        (["absent.json"], {}, "absent.json: no such file"),
+    ],
+)
+def test_bad_requests_are_refused_before_anything_is_written(tmp_path, inputs, options, message):
+    with pytest.raises(GiantError, match=message):
+        preprocess([str(INPUTS / name) for name in inputs], out=str(tmp_path / "out"), **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_killed_job_is_incomplete_and_resumes(build, command, content, messy_file, tmp_path, capsys):
+    out = tmp_path / "out"
+    arguments = [*command, messy_file, "--out", out, "--partitions", "3"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as job:
+        assert any(line.startswith("Numbering items") for line in job.stderr)
+        job.kill()
+    with pytest.raises(GiantError, match="incomplete"):
+        Dataset.open(str(out))
+    resumed = build(messy_file, out=out)
+    assert "Taking the 5-core: done in an earlier run" in capsys.readouterr().err
+    unbroken = build(messy_file)
+    assert (content(resumed), resumed.manifest) == (content(unbroken), unbroken.manifest)
+
+
+def test_a_spark_that_the_job_starts_is_private_quiet_and_gone_afterwards(tmp_path):
+    script = """
+import os, sys, psutil
+from spark_jobs import pipeline
+from spark_jobs.preprocess import preprocess
+
+def listening():
+    sockets = [socket for child in psutil.Process().children(True) for socket in child.net_connections()]
+    return {socket.laddr.ip.removeprefix("::ffff:") for socket in sockets if socket.status == "LISTEN"}
+
+write_tokens, environment = pipeline.write_tokens, dict(os.environ)
+pipeline.write_tokens = lambda *arguments: print(listening()) or write_tokens(*arguments)
+preprocess([sys.argv[1]], out=sys.argv[2], min_reviews=1)
+print(psutil.Process().children(), environment == os.environ, "torch" in sys.modules)
+"""
+    # As when the environment is not activated, and nothing has told Spark where to listen.
+    environment = {"PATH": f"{Path(shutil.which('java')).parent}:/usr/bin:/bin", "HOME": str(tmp_path)}
+    arguments = [sys.executable, "-c", script, INPUTS / "yelp.json", tmp_path / "out"]
+    done = subprocess.run(arguments, capture_output=True, text=True, env=environment, check=True)
+    assert done.stdout == "{'127.0.0.1'}\n[] True False\n"
+    assert "warn" not in done.stderr.lower()
+    assert len(done.stderr.splitlines()) < 15
+
+
+def test_missing_java_takes_one_line(command, tmp_path):
+    arguments = [*command, INPUTS / "yelp.json", "--out", tmp_path / "out"]
+    done = subprocess.run(arguments, capture_output=True, text=True, env={"PATH": str(tmp_path)})
+    assert done.returncode == 1
+    assert done.stderr.splitlines()[-1].startswith("error: Spark needs Java")
+    assert "Traceback" not in done.stderr
+
+
+def test_spark_submit(build, command, messy_file, tmp_path):
+    scripts = Path(sys.executable).parent
+    environment = os.environ | {"PATH": f"{scripts}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
+    arguments = [
+        scripts / "spark-submit",
+        "--master",
+        "local[2]",
+        command[1],
+        messy_file,
+        "--out",
+        tmp_path / "out",
+    ]
+    subprocess.run(arguments, env=environment, check=True, capture_output=True)
+    assert Dataset.open(str(tmp_path / "out")).fingerprint == build(messy_file).fingerprint
+
+
+def test_the_commands_import_nothing_heavy():
+    script = "import sys, spark_jobs.preprocess, spark_jobs.synthesize; print(*sys.modules)"
+    modules = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert not {"pyspark", "pyarrow", "numpy", "numba"} & set(modules.split())
