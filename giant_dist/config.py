@@ -32,7 +32,7 @@ class LightGCNConfig:
     """Hops of propagation."""
     loss: Literal["softmax", "bpr"] = "softmax"
     """Sampled softmax over cosines, or BPR over inner products."""
-    temperature: Positive = 0.1
+    temperature: Positive = 1.0
     """Divides the cosines of the softmax loss."""
     negatives: Width = 128
     """Items that each positive is compared with."""
@@ -42,10 +42,10 @@ class LightGCNConfig:
     """Positives a step, over all workers. 0 derives it from the number of edges."""
     epochs: Count = 20
     """An epoch draws as many positives as there are edges."""
-    learning_rate: Positive = 0.05
+    learning_rate: Positive = 0.03
     decay: bool = True
     """Whether the rate falls linearly to zero."""
-    l2: Weight = 1e-4
+    l2: Weight = 0.03
     """Penalty on the squared norm of the batch's own embeddings."""
     patience: CountOrZero = 5
     """Epochs without a better validation recall before stopping. 0 never stops early."""
@@ -61,7 +61,7 @@ class GiantConfig:
     """Weight of the KL term (Eq. 9)."""
     edges: Literal["corpus_mean", "item_mean", "all"] = "corpus_mean"
     """The prior's graph keeps the ratings above this mean."""
-    prior_width: Positive = 0.1
+    prior_width: Positive = 0.2
     """Alpha squared of Eq. 5, as a multiple of the median squared distance to the nearest centroid."""
     kl_cycles: Count = 1
     """How often the KL schedule runs. It is off for half a cycle, then rises from 0.5 to 1."""
@@ -73,6 +73,10 @@ class GiantConfig:
     """Floor on the deviation of the latent noise."""
     residual: bool = True
     """Whether the network predicts what tuned biases leave over, or the whole rating."""
+    head_l2: Weight = 1000.0
+    """Penalty on the rating head's weights, against the sum of squared errors: it fades as data grows."""
+    standardise: bool = True
+    """Whether text vectors are centred and scaled to unit length before the variational encoder."""
     word_dim: Width = 300
     filters: Annotated[int, Within(1, 256)] = 32
     """Filters of each width. There are two widths, 2 and 3, and together they must equal `lightgcn.dim`."""
@@ -92,7 +96,7 @@ class GiantConfig:
     learning_rate: Positive = 0.005
     decay: bool = True
     """Whether the rate falls linearly to zero."""
-    l2: Weight = 1e-3
+    l2: Weight = 1e-4
     """Weight decay of all parameters."""
 
 
@@ -125,7 +129,9 @@ class Config:
         """Flat settings for a tracker. The trained model's own go by their plain names."""
         unused = () if self.model == "giant" else ("giant.",)
         flat = _flatten(asdict(self))
-        return {key.removeprefix(f"{self.model}."): value for key, value in flat if not key.startswith(unused)}
+        return {
+            key.removeprefix(f"{self.model}."): value for key, value in flat if not key.startswith(unused)
+        }
 
 
 _INCIDENTAL = ("device", "checkpoint_seconds")
@@ -147,6 +153,8 @@ PRESETS: dict[str, dict[str, Any]] = {
             "k": 64,
             "beta": 0.01,
             "residual": False,
+            "head_l2": 0,
+            "standardise": False,
             "word_dim": 300,
             "max_words": 400,
             "max_user_reviews": 100,
@@ -211,7 +219,9 @@ def _find(config: Config, key: str) -> tuple[object, str, Any]:
     for outer in fields(config):
         section = getattr(config, outer.name)
         if is_dataclass(section):
-            known |= {f"{outer.name}.{each.name}": (section, each.name, each.type) for each in fields(section)}
+            known |= {
+                f"{outer.name}.{each.name}": (section, each.name, each.type) for each in fields(section)
+            }
         else:
             known[outer.name] = (config, outer.name, outer.type)
     own = "giant" if config.model == "auto" else config.model

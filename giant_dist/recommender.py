@@ -102,7 +102,9 @@ class Recommender:
         best = self._ranker.rank(users, k, self._reviewed.take(users))
         rows, places = np.nonzero(best >= 0)
         items = best[rows, places]
-        table = self._describe(user_ids.take(rows), self._items.take(items).strings(), users[rows], items, explain)
+        table = self._describe(
+            user_ids.take(rows), self._items.take(items).strings(), users[rows], items, explain
+        )
         return table.add_column(1, "rank", pa.array(places + 1, pa.int32()))
 
     def _describe(
@@ -124,4 +126,7 @@ class Recommender:
 
     def _quotes(self, user: int, item: int) -> list[tuple[str, str, str, str]]:
         quotes = self._explainer.quotes(user, item) if self._explainer else []
-        return [(quote.text, self._users.text(quote.author), self._items.text(item), quote.source) for quote in quotes]
+        return [
+            (quote.text, self._users.text(quote.author), self._items.text(item), quote.source)
+            for quote in quotes
+        ]

@@ -35,7 +35,11 @@ def graph_arrays(splits: Splits, edges: np.ndarray, precision: str) -> Arrays:
     neighbours = np.concatenate([item + splits.users, by_item.indices], dtype=index)
     degrees = np.diff(offsets)
     scale = (degrees.clip(min=1) ** -0.5).astype(precision)
-    return {"offsets": offsets, "neighbours": neighbours, "weights": np.repeat(scale, degrees) * scale[neighbours]}
+    return {
+        "offsets": offsets,
+        "neighbours": neighbours,
+        "weights": np.repeat(scale, degrees) * scale[neighbours],
+    }
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,9 @@ def profile_arrays(splits: Splits, has_words: np.ndarray, user_cap: int, item_ca
     `group` names each review's group of copies by the first review in it.
     """
     train = splits.train
-    _, first, inverse = np.unique(pair_key(train.user, train.original), return_index=True, return_inverse=True)
+    _, first, inverse = np.unique(
+        pair_key(train.user, train.original), return_index=True, return_inverse=True
+    )
     group = first[inverse]
     reviews = np.flatnonzero(has_words)
     luck = (train.draw(salt=1)[reviews] * 2**31).astype(np.int64)
@@ -33,7 +35,11 @@ def profile_arrays(splits: Splits, has_words: np.ndarray, user_cap: int, item_ca
         kept = shuffled[np.arange(len(reviews)) - offsets_of(counts)[owner[shuffled]] < cap]
         chosen.append(kept[np.argsort(pair_key(owner[kept], group[kept]), kind="stable")])
         sizes.append(counts.clip(max=cap))
-    return {"profile": np.concatenate(chosen), "profile_offsets": offsets_of(np.concatenate(sizes)), "group": group}
+    return {
+        "profile": np.concatenate(chosen),
+        "profile_offsets": offsets_of(np.concatenate(sizes)),
+        "group": group,
+    }
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,9 @@ class Profiles:
         reviews = reviews.to(self.home)
         starts = self._token_offsets[reviews]
         lengths = (self._token_offsets[reviews + 1] - starts).clamp(max=self._max_words)
-        return Reviews(*(part.to(self._device) for part in ragged.gather_tokens(self._tokens, starts, lengths)))
+        return Reviews(
+            *(part.to(self._device) for part in ragged.gather_tokens(self._tokens, starts, lengths))
+        )
 
     def batch(self, nodes: Tensor, without: Tensor | None = None) -> ProfileBatch:
         """One query for each of `nodes`: its profile, less the group of copies in `without`."""

@@ -22,7 +22,9 @@ def copy_texts(dataset: Dataset, train: Rows, folder: Path) -> Ragged:
     return _copy_column(dataset, "reviews", "text", train, folder, np.dtype("u1"))
 
 
-def _copy_column(dataset: Dataset, table: str, column: str, train: Rows, folder: Path, dtype: np.dtype) -> Ragged:
+def _copy_column(
+    dataset: Dataset, table: str, column: str, train: Rows, folder: Path, dtype: np.dtype
+) -> Ragged:
     """Write `column.npy` and its offsets in two passes, one batch in memory at a time."""
     keys = pair_key(train.user, train.item)
 

@@ -12,10 +12,16 @@ def metrics_table(model: Location, splits: tuple[str, ...]) -> str:
     name = MODEL.open(model)["model"]
     metrics = (model / METRICS).read_json()
     lines = []
-    for split in [split for split in splits if metrics[split]] or [split for split in ("valid",) if metrics[split]]:
+    for split in [split for split in splits if metrics[split]] or [
+        split for split in ("valid",) if metrics[split]
+    ]:
         columns = [column for column in _COLUMNS if column in metrics[split]]
         rows = {name: metrics[split]}
-        rows |= {label: metrics["baselines"][key][split] for key, label in _BASELINES.items() if key in metrics["baselines"]}
+        rows |= {
+            label: metrics["baselines"][key][split]
+            for key, label in _BASELINES.items()
+            if key in metrics["baselines"]
+        }
         lines.append(f"{split:<16}" + "".join(f"{_COLUMNS[column]:>11}" for column in columns))
         for label, scores in rows.items():
             cells = (f"{scores[column]:>11.4f}" if column in scores else " " * 11 for column in columns)

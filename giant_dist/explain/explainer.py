@@ -76,7 +76,13 @@ class Explainer:
         return words[(words >= 0) & (topic >= 0)]
 
     def _extend(
-        self, quotes: list[Quote], goal: int, pool: np.ndarray, source: str, topic: int, any_length: bool = False
+        self,
+        quotes: list[Quote],
+        goal: int,
+        pool: np.ndarray,
+        source: str,
+        topic: int,
+        any_length: bool = False,
     ) -> None:
         """Add the pool's sentences, by falling cosine with the topic, until there are `goal` quotes."""
         if len(quotes) >= goal:

@@ -7,7 +7,9 @@ MAX_CHARACTERS = 20_000
 """How much of a review is searched for sentences."""
 
 _LINE_BREAK = re.compile(r"<(?:br|/?p|/?li|/?div)\b[^<>]{0,200}>", re.IGNORECASE)
-_TAG = re.compile(r"</?[a-z][a-z0-9]*(?:\s+[a-z-]+\s*=[^<>]{0,1000})?\s*/?>|\[\[VIDEOID:\w*\]\]", re.IGNORECASE)
+_TAG = re.compile(
+    r"</?[a-z][a-z0-9]*(?:\s+[a-z-]+\s*=[^<>]{0,1000})?\s*/?>|\[\[VIDEOID:\w*\]\]", re.IGNORECASE
+)
 _END = re.compile(
     r"""
       \n

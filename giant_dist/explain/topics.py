@@ -36,7 +36,9 @@ def topic_words(weights: sparse.csr_matrix, clusters: list[np.ndarray], k: int) 
     members = sparse.csr_matrix((k, weights.shape[0]))
     for labels, share in zip(clusters, (1, 0.01, 0.01), strict=True):
         reviews = np.flatnonzero(labels >= 0)
-        members += sparse.csr_matrix((np.full(len(reviews), share), (labels[reviews], reviews)), members.shape)
+        members += sparse.csr_matrix(
+            (np.full(len(reviews), share), (labels[reviews], reviews)), members.shape
+        )
     sums, sizes = members @ weights, np.asarray(members.sum(1))[:, 0]
     everywhere = np.asarray(weights.mean(0))[0]
     words = np.full((k, TOPIC_WORDS), -1, np.int32)
@@ -75,7 +77,9 @@ def read_vectors(file: Location, words: list[str]) -> np.ndarray:
                 if len(values) <= vectors.shape[1] or values[0][-1:].isdigit():
                     vectors[numbers[word]] = np.array(values, np.float32).reshape(vectors.shape[1])
             except ValueError:
-                raise GiantError(f"{file}, line {at}: expected a word and {vectors.shape[1]} numbers") from None
+                raise GiantError(
+                    f"{file}, line {at}: expected a word and {vectors.shape[1]} numbers"
+                ) from None
     if vectors is None or not vectors.size or not np.isfinite(vectors).all():
         raise GiantError(f"{file} has no usable vectors for the reviews' words: expected GloVe text")
     return _unit(vectors)

@@ -17,7 +17,9 @@ def pair_ids(pairs: Any) -> tuple[pa.Array, pa.Array]:
         pairs = {name: [pair[at] for pair in pairs] for at, name in enumerate(COLUMNS)}
     names = list(getattr(pairs, "column_names", pairs))
     if missing := [name for name in COLUMNS if name not in names]:
-        raise GiantError(f"the pairs lack {' and '.join(missing)}: their columns are {', '.join(map(str, names))}")
+        raise GiantError(
+            f"the pairs lack {' and '.join(missing)}: their columns are {', '.join(map(str, names))}"
+        )
     columns = []
     for name in COLUMNS:
         try:

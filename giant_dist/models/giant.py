@@ -1,15 +1,18 @@
 """GIANT: Explainable Recommender with Geometric Information Bottleneck."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import normalize, softplus
 
 from giant_dist.config import GiantConfig
 from giant_dist.data.profiles import ProfileBatch
 from giant_dist.models.review_encoder import ReviewEncoder, row_table
 from giant_dist.models.scoring import interaction
+
+CENTRE_MOMENTUM = 0.2
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,11 @@ class PairBatch:
     noise: Tensor  # [2 * pairs, k]
     kl_weight: float
     centroid_weight: float
+    head_penalty: float
     weight: float
     """Turns a sum over these pairs into this worker's part of the global batch's mean."""
+    pool: Callable[[Tensor], Tensor]
+    """Averages a tensor over the workers that share the global batch, differentiably."""
 
 
 def kl_annealing(step: int, steps: int, cycles: int) -> float:
@@ -35,6 +41,7 @@ def kl_annealing(step: int, steps: int, cycles: int) -> float:
 
 class Giant(nn.Module):
     centroids: Tensor
+    centre: Tensor
 
     def __init__(self, words: int, nodes: int, centroids: Tensor, config: GiantConfig) -> None:
         super().__init__()
@@ -42,13 +49,14 @@ class Giant(nn.Module):
         self.text = ReviewEncoder(words, config)
         k, dim = centroids.shape
         self.register_buffer("centroids", centroids, persistent=False)
+        self.register_buffer("centre", torch.zeros(dim))
         self.encoder = nn.Linear(dim, k)
         self.deviation = nn.Linear(dim, k)
         self.decoder = nn.Sequential(nn.Linear(k, dim), nn.ReLU())
         # Phi of Eq. 8 is one positive scale, so that the largest dimension of z names the cluster.
         self.log_phi = nn.Parameter(torch.tensor(2.0))
         self.ids = row_table(nodes, config.id_dim)
-        # Column block 0 serves users, and block 1 items.
+        # W_u, then W_i.
         self.to_factors = nn.ModuleList(nn.Linear(k, config.id_dim, bias=False) for _ in range(2))
         self.id_bias = nn.Linear(config.id_dim, 1)
         self.head = nn.Parameter(torch.zeros(config.id_dim))
@@ -59,15 +67,33 @@ class Giant(nn.Module):
             self.id_bias.weight.zero_()
             self.id_bias.bias.zero_()
 
+    def standardise(self, text: Tensor, pool: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """Centre text vectors and put them on the unit sphere, where the centroids are. Zero stays zero.
+
+        Max pooling gives all reviews a large common part. Left in, it sends every node to one cluster, and
+        it grows without bound as Eq. 10 chases its own target. Training (with `pool`) centres on the
+        global batch, and inference on the running mean.
+        """
+        if not self.config.standardise:
+            return text
+        present = text.any(1, keepdim=True)
+        centre = self.centre
+        if pool:
+            totals = pool(torch.cat([text.sum(0), present.sum(0)]))
+            centre = totals[:-1] / totals[-1].clamp(min=1e-6)
+            self.centre.lerp_(centre.detach(), CENTRE_MOMENTUM)
+        return normalize(text - centre, eps=1e-3) * present
+
     def latent(self, text: Tensor) -> Tensor:
         """The mean of z, [queries, k]. Its largest dimension is the cluster."""
-        return self.encoder(text).relu()
+        return self.encoder(self.standardise(text)).relu()
 
     def factors(self, z: Tensor, profiles: ProfileBatch, users: int) -> tuple[Tensor, Tensor]:
         """Zeta [queries, id_dim] and the bias [queries], where the first `users` queries are users."""
         ids = self.ids(profiles.nodes).index_select(0, profiles.bags.query_node)
         topics = torch.cat([self.to_factors[0](z[:users]), self.to_factors[1](z[users:])])
-        return topics + ids, self.id_bias(ids)[:, 0]
+        # Tuned biases are already as large as the data supports; learning more undoes their shrinkage.
+        return topics + ids, self.id_bias(ids)[:, 0] * (not self.config.residual)
 
     def rate(self, z: Tensor, profiles: ProfileBatch) -> Tensor:
         """What is added to each pair's baseline. [2 * pairs, k] -> [pairs]"""
@@ -78,8 +104,8 @@ class Giant(nn.Module):
     def forward(self, batch: PairBatch) -> dict[str, Tensor]:
         """Eq. 11 and its four terms."""
         config = self.config
-        text = self.text(batch.profiles)
-        z = self.latent(text) + (config.min_deviation + softplus(self.deviation(text))) * batch.noise
+        text = self.standardise(self.text(batch.profiles), batch.pool)
+        z = self.encoder(text).relu() + (config.min_deviation + softplus(self.deviation(text))) * batch.noise
 
         predicted = self.rate(z, batch.profiles)
         rating = (predicted - (predicted if batch.target is None else batch.target)).square().sum()
@@ -94,5 +120,12 @@ class Giant(nn.Module):
             + config.reconstruction_weight * reconstruction
             + config.beta * batch.kl_weight * kl
             + config.centroid_weight * batch.centroid_weight * centroid
+            + batch.head_penalty * self.head.square().sum()
         )
-        return {"loss": loss, "rating": rating, "reconstruction": reconstruction, "kl": kl, "centroid": centroid}
+        return {
+            "loss": loss,
+            "rating": rating,
+            "reconstruction": reconstruction,
+            "kl": kl,
+            "centroid": centroid,
+        }

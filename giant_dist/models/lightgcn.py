@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import softplus
 
 from giant_dist.config import LightGCNConfig
 from giant_dist.data.graph import EdgeBatch
@@ -21,8 +21,7 @@ class LightGCN(nn.Module):
 
     def vectors(self) -> Tensor:
         """[nodes, dim]. A user's score for an item is the inner product of their rows."""
-        vectors = propagate(self.hop, self.embeddings, self.config.layers)
-        return normalize(vectors) if self.config.loss == "softmax" else vectors
+        return propagate(self.hop, self.embeddings, self.config.layers)
 
     def forward(self, batch: EdgeBatch) -> dict[str, Tensor]:
         vectors = self.vectors()

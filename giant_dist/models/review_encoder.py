@@ -25,13 +25,16 @@ class ReviewEncoder(nn.Module):
         self.words = row_table(words, config.word_dim)
         # [word_dim, taps, filters], drawn as `nn.Conv1d` draws its weights.
         taps = [
-            torch.empty(config.word_dim, width, config.filters).uniform_(-1, 1) / math.sqrt(config.word_dim * width)
+            torch.empty(config.word_dim, width, config.filters).uniform_(-1, 1)
+            / math.sqrt(config.word_dim * width)
             for width in WIDTHS
         ]
         self.taps = nn.Parameter(torch.cat(taps, 1))
         self.bias = nn.Parameter(torch.zeros(self.dim))
         self.attention = nn.Sequential(
-            nn.Linear(self.dim, config.attention_dim), nn.ReLU(), nn.Linear(config.attention_dim, 1, bias=False)
+            nn.Linear(self.dim, config.attention_dim),
+            nn.ReLU(),
+            nn.Linear(config.attention_dim, 1, bias=False),
         )
 
     def encode(self, reviews: Reviews) -> Tensor:

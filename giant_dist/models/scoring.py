@@ -62,7 +62,9 @@ class Ranker:
 
     def trained(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pairs, with `UNKNOWN` for each user and item that has no training reviews."""
-        return np.where(self.knows(users), users, UNKNOWN), np.where(self.item_reviews[items] > 0, items, UNKNOWN)
+        return np.where(self.knows(users), users, UNKNOWN), np.where(
+            self.item_reviews[items] > 0, items, UNKNOWN
+        )
 
     def rank(self, users: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None) -> np.ndarray:
         """[users, k] item numbers, padded with -1. The lists are as `top_k` takes them."""
@@ -74,6 +76,9 @@ class Ranker:
             if known[rows[0]]:
                 queries, items = self.user_vectors[users[rows]], self.item_vectors
             else:
-                queries, items = np.ones((len(rows), 1), np.float32), self.item_reviews.astype(np.float32)[:, None]
+                queries, items = (
+                    np.ones((len(rows), 1), np.float32),
+                    self.item_reviews.astype(np.float32)[:, None],
+                )
             best[rows] = top_k(queries, items, k, excluded.take(rows), demoted and demoted.take(rows))[0]
         return best

@@ -56,7 +56,9 @@ def _scan_windows(
             builder.store(builder.select(better, value, builder.load(top)), top)
             builder.store(builder.select(better, here, builder.load(winner)), winner)
         builder.store(builder.load(top), builder.bitcast(best_out.data, sums.as_pointer()), align=4)
-        builder.store(builder.load(winner), builder.bitcast(winners_out.data, positions.as_pointer()), align=4)
+        builder.store(
+            builder.load(winner), builder.bitcast(winners_out.data, positions.as_pointer()), align=4
+        )
 
     return types.void(table, types.int64, tokens, shape, best, winners), generate
 
@@ -103,7 +105,9 @@ def _backward(
                 if value != 0:
                     start = offsets[review] + winners[review, slot, column]
                     for tap in range(min(widths[slot], end - start)):
-                        grad_table[np.uint32(tokens[np.uint64(start + tap)]), first_tap + tap, column] += value
+                        grad_table[np.uint32(tokens[np.uint64(start + tap)]), first_tap + tap, column] += (
+                            value
+                        )
             first_tap += widths[slot]
 
 
@@ -127,7 +131,12 @@ def forward(
 
 
 def backward(
-    grad: Tensor, tokens: Tensor, offsets: Tensor, widths: tuple[int, ...], winners: Tensor, grad_table: Tensor
+    grad: Tensor,
+    tokens: Tensor,
+    offsets: Tensor,
+    widths: tuple[int, ...],
+    winners: Tensor,
+    grad_table: Tensor,
 ) -> None:
     # Threads own whole cache lines of filters, so there is no race and the sums' order is fixed.
     lines = -(-grad.shape[2] // 16)

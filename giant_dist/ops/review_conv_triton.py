@@ -109,7 +109,12 @@ def forward(
 
 
 def backward(
-    grad: Tensor, tokens: Tensor, offsets: Tensor, widths: tuple[int, ...], winners: Tensor, grad_table: Tensor
+    grad: Tensor,
+    tokens: Tensor,
+    offsets: Tensor,
+    widths: tuple[int, ...],
+    winners: Tensor,
+    grad_table: Tensor,
 ) -> None:
     for slot in range(len(widths)):
         fixed = constants(widths, slot, grad.shape[2])

@@ -15,7 +15,7 @@ from giant_dist.evaluation.metrics import cluster_agreement, rating_metrics
 from giant_dist.formats.arrays import Arrays
 from giant_dist.models.giant import Giant, PairBatch, kl_annealing
 from giant_dist.models.prior import Prior
-from giant_dist.models.scoring import Rater
+from giant_dist.models.scoring import Rater, interaction
 from giant_dist.training.loop import Schedule
 from giant_dist.training.world import World
 
@@ -68,8 +68,7 @@ class GiantTask:
             first_candidate=-(-3 * steps // (4 * settings.kl_cycles)),
         )
         self.model = world.place(lambda: Giant(words, splits.nodes, prior.centroids, settings), config)
-        valid = splits.valid[fixed_sample(len(splits.valid), config.validation_sample)]
-        self._valid = valid[np.argsort(valid.item, kind="stable")]
+        self._valid = splits.valid[fixed_sample(len(splits.valid), config.validation_sample)]
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self._world.device, self.model.head.dtype)
@@ -95,7 +94,9 @@ class GiantTask:
             noise=noise[:, share].flatten(0, 1),
             kl_weight=kl_annealing(step, steps, self._config.kl_cycles),
             centroid_weight=float(2 * step < steps),
+            head_penalty=self._config.head_l2 / len(train),
             weight=world.size / len(everyone),
+            pool=world.mean,
         )
 
     @torch.no_grad()
@@ -126,19 +127,30 @@ class GiantTask:
         return np.concatenate(parts)
 
     def rater(self, nodes: np.ndarray, described: Arrays) -> Rater:
-        """The base with the network added. It numbers the users, and the items, in their order in `nodes`."""
+        """The base with the network added, for `nodes`, which hold those of the validation sample.
+
+        It numbers the users, and the items, in their order in `nodes`. A residual network is scaled by the
+        share of it that holds up on validation data: the KL term keeps training going after its rating
+        head has begun to overfit.
+        """
         base = self._base
         assert base is not None
         users, items = np.split(nodes, [np.searchsorted(nodes, self._splits.users)])
+        items = items - self._splits.users
         bias, factors = (np.split(described[name], [len(users)]) for name in ("bias", "factors"))
-        return Rater(
-            base.scale,
-            base.user_bias[users] + bias[0],
-            base.item_bias[items - self._splits.users] + bias[1],
-            factors[0],
-            factors[1],
-            self.model.head.detach().cpu().numpy(),
-        )
+        head = self.model.head.detach().cpu().numpy()
+        if self._config.residual and len(self._valid):
+            left = self._valid.rating - base.predict(self._valid.user, self._valid.item)
+            at_user, at_item = self._places(nodes)
+            added = interaction(factors[0][at_user], factors[1][at_item], head)
+            head = head * float(np.clip(added @ left / max(added @ added, 1e-12), 0, 1))
+        biases = base.user_bias[users] + bias[0], base.item_bias[items] + bias[1]
+        return Rater(base.scale, *biases, factors[0], factors[1], head)
+
+    def _places(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The validation pairs, as `rater` numbers them."""
+        users, items = np.split(np.searchsorted(nodes, self._nodes(self._valid.user, self._valid.item)), 2)
+        return users, items - np.searchsorted(nodes, self._splits.users)
 
     def agreement(self, described: Arrays) -> dict[str, float]:
         text, graph = described["text_cluster"], described["graph_cluster"]
@@ -150,11 +162,12 @@ class GiantTask:
 
     def _validate(self) -> dict[str, float]:
         valid = self._valid
-        nodes, places = np.unique(self._nodes(valid.user, valid.item), return_inverse=True)
+        nodes = np.unique(self._nodes(valid.user, valid.item))
         described = self.describe(nodes)
         metrics = {f"cluster_{name}": value for name, value in self.agreement(described).items()}
         if self._base:
-            users, items = np.split(places, 2)
-            predicted = self.rater(nodes, described).predict(users, items - items.min())
-            metrics |= {f"valid_{name}": value for name, value in rating_metrics(predicted, valid.rating).items()}
+            predicted = self.rater(nodes, described).predict(*self._places(nodes))
+            metrics |= {
+                f"valid_{name}": value for name, value in rating_metrics(predicted, valid.rating).items()
+            }
         return metrics

@@ -34,7 +34,9 @@ def settle(config: Config, dataset: Dataset) -> Config:
     return replace(config, model=model, word_vectors=vectors)
 
 
-def launch(dataset: Dataset, out: Location, config: Config, overwrite: bool, runner: Runner = run_in_process) -> None:
+def launch(
+    dataset: Dataset, out: Location, config: Config, overwrite: bool, runner: Runner = run_in_process
+) -> None:
     """Train into `out`, going on from an interrupted run of the same data and settings."""
     config = settle(config, dataset)
     output = Output(out, MODEL, digest(dataset.fingerprint, config.outcome()), overwrite)
@@ -42,7 +44,11 @@ def launch(dataset: Dataset, out: Location, config: Config, overwrite: bool, run
         say(f"{out} already holds this model")
         return
     output.begin()
-    tags = {"dataset": str(dataset.folder), "dataset_fingerprint": dataset.fingerprint, "model_folder": str(out)}
+    tags = {
+        "dataset": str(dataset.folder),
+        "dataset_fingerprint": dataset.fingerprint,
+        "model_folder": str(out),
+    }
     memo = output.work / f"mlflow-run-{output.job}.json"
     with (
         tracking_uri(out.parent) as uri,

@@ -38,7 +38,9 @@ class LightGCNTask:
 
     def batch(self, step: int) -> EdgeBatch:
         config, world = self._config, self._world
-        drawn = self._graph.draw(self._groups, config.group_size, config.negatives, world.random(self._seed, step))
+        drawn = self._graph.draw(
+            self._groups, config.group_size, config.negatives, world.random(self._seed, step)
+        )
         users, positives, negatives = (nodes[world.share(self._groups)] for nodes in drawn)
         return EdgeBatch(users, positives, negatives, world.size / (self._groups * config.group_size))
 

@@ -75,7 +75,9 @@ class MlflowRun:
     Points are sent from a thread and kept until they arrive, so a slow or absent server stops nothing.
     """
 
-    def __init__(self, uri: str, name: str, parameters: Mapping[str, Any], tags: dict[str, str], memo: Location) -> None:
+    def __init__(
+        self, uri: str, name: str, parameters: Mapping[str, Any], tags: dict[str, str], memo: Location
+    ) -> None:
         for variable, value in OFFLINE.items():
             os.environ.setdefault(variable, value)
         from mlflow import MlflowClient
@@ -92,7 +94,9 @@ class MlflowRun:
                 client.update_run(self.id, status="RUNNING")
             else:
                 self.id = client.create_run(experiment, run_name=name, tags=tags).info.run_id
-                client.log_batch(self.id, params=[Param(key, str(value)) for key, value in parameters.items()])
+                client.log_batch(
+                    self.id, params=[Param(key, str(value)) for key, value in parameters.items()]
+                )
                 memo.write_json(self.id)
         except MlflowException as error:
             raise GiantError(f"MLflow cannot record the run: {error.message.splitlines()[0]}") from None

@@ -9,7 +9,9 @@ from giant_dist.training.world import World
 def table_names(model: nn.Module) -> list[str]:
     """The parameters that get row-sparse gradients."""
     modules = model.named_modules()
-    return [f"{name}.weight" for name, module in modules if isinstance(module, nn.Embedding) and module.sparse]
+    return [
+        f"{name}.weight" for name, module in modules if isinstance(module, nn.Embedding) and module.sparse
+    ]
 
 
 class Adam:

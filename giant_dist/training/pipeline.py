@@ -42,7 +42,11 @@ def train_model(job: Job, world: World, tracker: Tracker) -> Manifest | None:
     explains = config.model == "giant"
     words = job.dataset.table("vocabulary", ["word"])["word"]
     # Read before training, so that a bad file costs no hours.
-    given = read_vectors(Location.of(config.word_vectors), words.to_pylist()) if explains and config.word_vectors else None
+    given = (
+        read_vectors(Location.of(config.word_vectors), words.to_pylist())
+        if explains and config.word_vectors
+        else None
+    )
 
     stages = Stages(job.dataset, config, job.work, world, tracker)
     splits = stages.splits
@@ -56,14 +60,24 @@ def train_model(job: Job, world: World, tracker: Tracker) -> Manifest | None:
         return None
 
     tracker.begin("Evaluating")
-    rater, biases = (Rater.of_arrays(each) for each in (arrays, stages.biases.arrays)) if splits.rated else (None, None)
-    metrics: dict[str, Any] = evaluate(splits, Ranker.of_arrays(arrays), rater, biases, config.evaluation_users)
+    rater, biases = (
+        (Rater.of_arrays(each) for each in (arrays, stages.biases.arrays)) if splits.rated else (None, None)
+    )
+    metrics: dict[str, Any] = evaluate(
+        splits, Ranker.of_arrays(arrays), rater, biases, config.evaluation_users
+    )
     if explains:
-        metrics["clusters"] = stages.giant.facts["clusters"] | {"nodes_without_edges": stages.prior.facts["nodes_without_edges"]}
+        metrics["clusters"] = stages.giant.facts["clusters"] | {
+            "nodes_without_edges": stages.prior.facts["nodes_without_edges"]
+        }
     tracker.end("")
 
     tracker.begin("Writing the model")
-    weights = {name.removeprefix(WEIGHT_PREFIX): arrays.pop(name) for name in list(arrays) if name.startswith(WEIGHT_PREFIX)}
+    weights = {
+        name.removeprefix(WEIGHT_PREFIX): arrays.pop(name)
+        for name in list(arrays)
+        if name.startswith(WEIGHT_PREFIX)
+    }
     arrays |= _catalogue(stages)
     with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
         if explains:
@@ -90,7 +104,10 @@ def train_model(job: Job, world: World, tracker: Tracker) -> Manifest | None:
 
 def _catalogue(stages: Stages) -> Arrays:
     """Ids, titles, and what each user has reviewed in any split, which is never recommended again."""
-    users, items = stages.dataset.table("users", ["user_id"]), stages.dataset.table("items", ["item_id", "title"])
+    users, items = (
+        stages.dataset.table("users", ["user_id"]),
+        stages.dataset.table("items", ["item_id", "title"]),
+    )
     return (
         Ragged.of_bytes(users["user_id"]).arrays("user_ids")
         | Ragged.of_bytes(items["item_id"]).arrays("item_ids")
@@ -112,7 +129,17 @@ def _quotable(stages: Stages, scratch: Path) -> Arrays:
 def _topics(stages: Stages, tokens: Ragged, words: list[str], given_vectors: np.ndarray | None) -> Arrays:
     reviews = np.flatnonzero(tokens.lengths)
     reviews = reviews[fixed_sample(len(reviews), TOPIC_SAMPLE_REVIEWS)]
-    weights, rows, giant = tf_idf(tokens.take(reviews), words), stages.splits.train[reviews], stages.giant.arrays
-    clusters = [giant["review_topic"][reviews], giant["user_topic"][rows.user], giant["item_topic"][rows.item]]
-    vectors = corpus_vectors(weights) if given_vectors is None else given_vectors * (weights.getnnz(0) > 0)[:, None]
+    weights, rows, giant = (
+        tf_idf(tokens.take(reviews), words),
+        stages.splits.train[reviews],
+        stages.giant.arrays,
+    )
+    clusters = [
+        giant["review_topic"][reviews],
+        giant["user_topic"][rows.user],
+        giant["item_topic"][rows.item],
+    ]
+    vectors = (
+        corpus_vectors(weights) if given_vectors is None else given_vectors * (weights.getnnz(0) > 0)[:, None]
+    )
     return {"topic_words": topic_words(weights, clusters, stages.config.giant.k), "word_vectors": vectors}

@@ -36,7 +36,9 @@ class Stages:
     checkpoints of other data or settings.
     """
 
-    def __init__(self, dataset: Dataset, config: Config, work: Location, world: World, tracker: Tracker) -> None:
+    def __init__(
+        self, dataset: Dataset, config: Config, work: Location, world: World, tracker: Tracker
+    ) -> None:
         self.dataset, self.config = dataset, config
         self._work, self._world, self._tracker = work, world, tracker
         self.splits = Splits.of_arrays(world.per_node(lambda _: read_splits(dataset).arrays()))
@@ -57,7 +59,9 @@ class Stages:
         return result
 
     def _fit(self, name: str, task: Task, checkpoints: Location) -> Progress:
-        return Trainer(task, self._world).fit(name, self._tracker, checkpoints, self.config.checkpoint_seconds)
+        return Trainer(task, self._world).fit(
+            name, self._tracker, checkpoints, self.config.checkpoint_seconds
+        )
 
     @cached_property
     def biases(self) -> Snapshot:
@@ -71,7 +75,10 @@ class Stages:
             scale = np.array([ratings.min(), fitted.mean, ratings.max()], np.float64)
             no_factors = np.zeros((splits.users, 0)), np.zeros((splits.items, 0)), np.zeros(0)
             note = "shrinkage {:.3g} for users, {:.3g} for items".format(*shrinkage)
-            return Snapshot(vars(Rater(scale, fitted.user, fitted.item, *no_factors)), {"note": note, "shrinkage": shrinkage})
+            return Snapshot(
+                vars(Rater(scale, fitted.user, fitted.item, *no_factors)),
+                {"note": note, "shrinkage": shrinkage},
+            )
 
         return self._stage("Biases", None, compute)
 
@@ -110,7 +117,9 @@ class Stages:
                 return None
             embeddings = np.concatenate([graph["user_vectors"], graph["item_vectors"]])
             linked = np.flatnonzero(np.concatenate([graph["user_reviews"], graph["item_reviews"]]))
-            prior = fit_prior(embeddings, linked, settings.k, settings.prior_width, self.config.seed, self._world.device)
+            prior = fit_prior(
+                embeddings, linked, settings.k, settings.prior_width, self.config.seed, self._world.device
+            )
             alone = len(embeddings) - len(linked)
             note = f"{settings.k} clusters of {len(linked):,} nodes, {alone:,} without edges left out"
             facts = {"note": note, "variance": prior.variance, "nodes_without_edges": alone}
@@ -136,7 +145,9 @@ class Stages:
             base = replace(base, user_bias=np.zeros(splits.users), item_bias=np.zeros(splits.items))
 
         def build(_: Path) -> Arrays:
-            arrays = profile_arrays(splits, tokens.lengths > 0, settings.max_user_reviews, settings.max_item_reviews)
+            arrays = profile_arrays(
+                splits, tokens.lengths > 0, settings.max_user_reviews, settings.max_item_reviews
+            )
             arrays["by_item"] = splits.reviews_by_item().values
             if base and settings.residual:
                 arrays["baseline"] = cross_fitted(splits, self.biases.facts["shrinkage"])
@@ -160,8 +171,12 @@ class Stages:
                 return None
             nodes = np.arange(self.splits.nodes)
             described = task.describe(nodes)
-            arrays = {WEIGHT_PREFIX + name: value.cpu().numpy() for name, value in task.model.state_dict().items()}
-            arrays["user_topic"], arrays["item_topic"] = np.split(described["text_cluster"], [self.splits.users])
+            arrays = {
+                WEIGHT_PREFIX + name: value.cpu().numpy() for name, value in task.model.state_dict().items()
+            }
+            arrays["user_topic"], arrays["item_topic"] = np.split(
+                described["text_cluster"], [self.splits.users]
+            )
             arrays["review_topic"] = task.review_clusters()
             if self.splits.rated:
                 arrays |= vars(task.rater(nodes, described))

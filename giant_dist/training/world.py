@@ -21,8 +21,22 @@ Model = TypeVar("Model", bound=nn.Module)
 
 def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
-        raise GiantError("--device cuda needs a GPU and a CUDA build of torch, and found none: use --device cpu")
+        raise GiantError(
+            "--device cuda needs a GPU and a CUDA build of torch, and found none: use --device cpu"
+        )
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+class _Mean(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        share = values / dist.get_world_size()
+        dist.all_reduce(share)
+        return share
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        return _Mean.forward(ctx, grads[0].contiguous())
 
 
 @dataclass(frozen=True)
@@ -63,9 +77,8 @@ class World:
         return self.gather(compute() if self.leads else None)[0]
 
     def mean(self, values: Tensor) -> Tensor:
-        if self.size > 1:
-            dist.all_reduce(values)
-        return values / self.size
+        """The mean over workers. Gradients flow back through it."""
+        return _Mean.apply(values) if self.size > 1 else values
 
     def mean_rows(self, rows: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
         """The mean of the workers' row-sparse gradients, each given as distinct rows and their values."""

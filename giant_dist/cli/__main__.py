@@ -1,0 +1,3 @@
+from giant_dist.cli import main
+
+main()

@@ -1,0 +1,65 @@
+"""`giant-dist run`: from review files to a model."""
+
+import shlex
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ray_jobs.train import (
+    Assignments,
+    ConfigFile,
+    Device,
+    Model,
+    Preset,
+    WordVectors,
+    Workers,
+    read_options,
+    train_with,
+)
+from spark_jobs.preprocess import preprocess
+from spark_jobs.settings import SplitMethod
+
+
+def run(
+    inputs: Annotated[
+        list[str] | None, Argument(metavar="[INPUT]...", help="Review files. Without any: a built-in sample.")
+    ] = None,
+    *,
+    out: Annotated[str, Option(help="Gets dataset/, model/ and mlflow.db.")],
+    meta: Annotated[list[str] | None, Option(help="Item titles: a file, folder or glob.")] = None,
+    min_reviews: Annotated[int, Option(help="Keep users and items with this many reviews.")] = 5,
+    split: Annotated[SplitMethod, Option(help="How to hold out reviews.")] = "random",
+    columns: Annotated[str | None, Option(help="user=..,item=..,rating=..,time=..,text=..")] = None,
+    model: Model = None,
+    workers: Workers = 1,
+    device: Device = None,
+    preset: Preset = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    word_vectors: WordVectors = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished data set and model.")] = False,
+) -> None:
+    """Preprocess and train in one go. For more options, run the two steps on their own."""
+    from giant_dist.data.sample import write_sample
+    from giant_dist.formats.storage import Location
+    from ray_jobs.cluster import refuse_if_lost
+
+    settings = read_options(
+        preset, config, assignments, model=model, device=device, word_vectors=word_vectors
+    )
+    refuse_if_lost(Location.of(out))
+    dataset, trained = (f"{out.rstrip('/')}/{name}" for name in ("dataset", "model"))
+    if not inputs:
+        reviews, titles = write_sample(Location.of(out) / "sample")
+        inputs, meta = [str(reviews)], [str(titles)]
+    preprocess(
+        inputs,
+        out=dataset,
+        meta=meta,
+        min_reviews=min_reviews,
+        split=split,
+        columns=columns,
+        overwrite=overwrite,
+    )
+    train_with(dataset, trained, settings, workers, overwrite)
+    print(f"Next: giant-dist recommend {shlex.quote(trained)} --user ID, or giant-dist ui {shlex.quote(out)}")

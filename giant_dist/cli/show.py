@@ -1,0 +1,61 @@
+"""Recommendations and explanations, as a person reads them."""
+
+import shutil
+import textwrap
+from typing import Any
+
+from giant_dist.console import printable
+
+Row = dict[str, Any]
+
+_SOURCES = {
+    "like_minded": "a like-minded user",
+    "item_topic": "on the item's topic",
+    "other_reviews": "fallback: another review of it",
+}
+
+
+def _line(text: str) -> str:
+    return " ".join(printable(text).split())
+
+
+def _heading(row: Row) -> str:
+    name = f"{row['title']} ({row['item_id']})" if row["title"] else row["item_id"]
+    return _line(name) + ("" if row["rating"] is None else f"  predicted rating {row['rating']:.2f}")
+
+
+def _quotes(row: Row) -> list[str]:
+    width = max(min(shutil.get_terminal_size((100, 24)).columns, 100), 40)
+    lines = []
+    for quote in row["explanation"]:
+        text = f'"{_line(quote["text"])}"'
+        lines += textwrap.wrap(text, width, initial_indent=" " * 4, subsequent_indent=" " * 5)
+        lines.append(f"       review by {_line(quote['user_id'])}, {_SOURCES[quote['source']]}")
+    return lines
+
+
+def recommendations(user: str, rows: list[Row]) -> str:
+    if not rows:
+        return f"{_line(user)} has reviewed every item: there is nothing left to recommend"
+    lines = [f"Recommendations for {_line(user)}"]
+    if all(row["fallback"] for row in rows):
+        lines = [
+            f"Fallback for unknown user {_line(user)}, who has no training reviews: the most popular items"
+        ]
+    for row in rows:
+        lines += ["", f"{row['rank']:>2}. {_heading(row)}", *_quotes(row)]
+    return "\n".join(lines)
+
+
+def explanation(row: Row) -> str:
+    lines = [_heading(row)]
+    if row["fallback"]:
+        lines.append("Fallback: the user or the item is unknown to the model, having no training reviews")
+    if row["recommended"] is not None:
+        verdict = "Recommended" if row["recommended"] else "Not recommended"
+        side = "above" if row["recommended"] else "below"
+        lines.append(f"{verdict} for {_line(row['user_id'])}: the rating is {side} the mean prediction")
+    for label, key in (("User's topic", "user_topic"), ("Item's topic", "item_topic")):
+        if row[key]:
+            lines.append(f"{label}: {_line(', '.join(row[key]))}")
+    return "\n".join(lines + (_quotes(row) or ["The model has no other user's review of this item to quote"]))

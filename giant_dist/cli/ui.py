@@ -1,0 +1,59 @@
+"""`giant-dist ui`: MLflow's own UI on a folder's runs."""
+
+import os
+import socket
+import sys
+from typing import Annotated
+
+from typer import Argument, Option
+
+from giant_dist.console import say
+from giant_dist.errors import GiantError
+
+
+def ui(
+    folder: Annotated[
+        str, Argument(help="The folder that holds mlflow.db, or the one above or below it.")
+    ] = ".",
+    port: Annotated[int, Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Compare runs in MLflow's UI, served on this machine only."""
+    from giant_dist.formats.storage import Location
+    from giant_dist.training.mlflow_run import DATABASE, OFFLINE, sqlite_uri
+
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "") if folder == "." else ""
+    if uri.startswith(("http://", "https://")):
+        say("Runs go to the server in MLFLOW_TRACKING_URI, which has its own UI: open that address")
+        return
+    if not uri:
+        place = Location.of(folder)
+        if not place.is_local:
+            raise GiantError(
+                f"SQLite cannot be served from an object store: copy {place / DATABASE} here first"
+            )
+        below = [child for child in place.children() if child.is_dir()] if place.is_dir() else []
+        below += [child for parent in below if parent.name == "runs" for child in parent.children()]
+        for candidates in ([place], below, [place.parent]):
+            if found := [each / DATABASE for each in candidates if (each / DATABASE).exists()]:
+                break
+        if not found:
+            raise GiantError(f"no {DATABASE} in {place}: name the folder that holds a model")
+        if len(found) > 1:
+            raise GiantError(f"name one of these folders: {', '.join(str(each.parent) for each in found)}")
+        uri = sqlite_uri(found[0])
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise GiantError(
+            f"cannot serve on port {port} ({os.strerror(error.errno or 0)}): choose another --port"
+        ) from None
+
+    say(f"Starting MLflow's UI at http://127.0.0.1:{port} (Ctrl-C ends it)")
+    options = ["--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    options += ["--no-serve-artifacts", "--uvicorn-opts", "--log-level warning"]
+    quiet = {"MLFLOW_LOGGING_LEVEL": "WARNING", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    os.execve(
+        sys.executable,
+        [sys.executable, "-m", "mlflow", "server", *options],
+        OFFLINE | quiet | dict(os.environ),
+    )

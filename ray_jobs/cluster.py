@@ -1,0 +1,98 @@
+"""Joining the user's Ray cluster, or starting a private one that stays on loopback."""
+
+import logging
+import os
+import secrets
+import site
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from giant_dist.errors import GiantError
+from giant_dist.formats.storage import Location
+
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Otherwise Ray finds its address by way of a public DNS server, and listens on it.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": _LOOPBACK,
+    "NCCL_SOCKET_IFNAME": _LOOPBACK,
+}
+
+
+def in_cluster() -> bool:
+    """Whether the user has named a cluster. `ray job submit` does so for its job."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def refuse_if_lost(out: Location) -> None:
+    """A job's working directory is a temporary copy, and whatever is written there goes with it."""
+    if in_cluster() and out.is_local and "/runtime_resources/working_dir_files/" in out.path:
+        raise GiantError(
+            "--out is inside the job's temporary working directory, and would be lost: "
+            "give an absolute path that the nodes share, or an object-store URL"
+        )
+
+
+@contextmanager
+def _environment(changes: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def connect(workers: int) -> Iterator[Path | None]:
+    """Yields a scratch folder that all workers share if Ray is private, else None."""
+    if in_cluster():
+        import ray
+
+        try:
+            ray.init(log_to_driver=False, logging_level=logging.ERROR, ignore_reinit_error=True)
+        except ConnectionError as error:
+            raise GiantError(f"cannot reach the Ray cluster in RAY_ADDRESS: {error}") from None
+        yield None
+        return
+
+    # A token of its own, so that Ray writes none into the user's home.
+    defaults = _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    with (
+        tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch,
+        _environment({name: os.environ.get(name, value) for name, value in defaults.items()}),
+    ):
+        import ray
+
+        # Ray asks cloud metadata addresses who the provider is, unless its home holds this file.
+        Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
+        real_home = {"HOME": str(Path.home())}
+        # Python finds packages installed with `pip --user` through the home, too.
+        user_base = os.environ.get("PYTHONUSERBASE", site.getuserbase())
+        with _environment({"HOME": scratch, "PYTHONUSERBASE": user_base}):
+            ray.init(
+                address="local",
+                num_cpus=max(workers, usable_cores()),
+                include_dashboard=False,
+                object_store_memory=100 << 20,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                runtime_env={"env_vars": real_home},
+            )
+        try:
+            yield Path(scratch)
+        finally:
+            ray.shutdown()
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,71 @@
+"""The train command: `giant-dist train`, or `ray job submit -- python -m ray_jobs.train`."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from giant_dist.console import run_command
+
+if TYPE_CHECKING:
+    from giant_dist.config import Config
+
+Model = Annotated[str | None, Option(help="giant or lightgcn. Default: giant if the data has text.")]
+Workers = Annotated[int, Option(min=1, max=4096, help="More than one trains with DDP under Ray Train.")]
+Device = Annotated[str | None, Option(help="auto (the default), cpu or cuda.")]
+Preset = Annotated[str | None, Option(help="paper: the paper's settings in place of the defaults.")]
+ConfigFile = Annotated[str | None, Option("--config", help="A YAML file, such as a model's config.yaml.")]
+Assignments = Annotated[list[str] | None, Option("--set", help="key=value, such as k=32. May be repeated.")]
+WordVectors = Annotated[str | None, Option(help="GloVe text vectors for choosing sentences.")]
+
+
+def read_options(
+    preset: str | None, file: str | None, assignments: list[str] | None, **named: object
+) -> "Config":
+    from giant_dist.config import build_config
+
+    given = [f"{name}={value}" for name, value in named.items() if value is not None]
+    return build_config(preset, file, [*(assignments or []), *given])
+
+
+def train_with(dataset: str, out: str, config: "Config", workers: int, overwrite: bool) -> None:
+    from giant_dist.evaluation.table import metrics_table
+    from giant_dist.formats.dataset import Dataset
+    from giant_dist.formats.storage import Location
+    from ray_jobs.cluster import in_cluster, refuse_if_lost
+
+    folder, data = Location.of(out), Dataset.open(dataset)
+    refuse_if_lost(folder)
+
+    from giant_dist.training.launch import Runner, launch, run_in_process
+
+    runner: Runner = run_in_process
+    if workers > 1 or in_cluster():
+        from ray_jobs.distributed import run_on_ray
+
+        runner = partial(run_on_ray, workers)
+    launch(data, folder, config, overwrite, runner)
+    print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
+
+
+def train(
+    dataset: Annotated[str, Argument(help="A folder written by preprocess.")],
+    out: Annotated[str, Option(help="The model folder to write.")],
+    model: Model = None,
+    workers: Workers = 1,
+    device: Device = None,
+    preset: Preset = None,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    word_vectors: WordVectors = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished model.")] = False,
+) -> None:
+    """Train a recommender on a data set. Run again with the same --out, it resumes."""
+    settings = read_options(
+        preset, config, assignments, model=model, device=device, word_vectors=word_vectors
+    )
+    train_with(dataset, out, settings, workers, overwrite)
+
+
+if __name__ == "__main__":
+    run_command(train)
