@@ -131,11 +131,10 @@ class Conversion:
     def _save_part(self, waiting: list[pa.Table], report: Report) -> None:
         if not any(map(len, waiting)):
             return
-        part = pa.concat_tables(waiting)
+        part = pa.concat_tables(waiting).combine_chunks()
         waiting.clear()
         if "text" in part.column_names:
-            hashes = pa.chunked_array([hash_strings(chunk) for chunk in part["text"].chunks])
-            part = part.append_column("text_hash", hashes)
+            part = part.append_column("text_hash", pa.array(hash_strings(part["text"])))
             report.untimed += part["time"].null_count
         self.scratch.save(self.name, len(report.part_bytes), part)
         report.part_bytes.append(part.nbytes)

@@ -42,7 +42,8 @@ def take_core(context: SparkContext, plan: Plan) -> Core:
 
 def _alive(plan: Plan, done: int, number: int) -> np.ndarray:
     if done == 0:
-        return np.ones(len(plan.scratch.load("pairs", number, "split")), bool)
+        users = plan.scratch.load("pairs", number, "user")["user"].to_numpy()
+        return np.bincount(users)[users] >= plan.settings.min_reviews
     return arrays(plan.scratch.load(f"core-{done}", number), "alive")[0]
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
@@ -40,12 +41,13 @@ def build_dataset(
         say(f"{folder} already holds this data set; add --overwrite to make it again")
         return
     inputs = Inputs(files, settings, Scratch(output.work / "converted"))
-    with spark("giant-dist preprocess", engine) as context:
+    with ThreadPoolExecutor(1) as aside, spark("giant-dist preprocess", engine) as context:
         steps = _Steps(context, output)
         facts = _run_steps(steps, inputs, settings, engine.partitions)
-    _tidy(output.target, inputs)
-    steps.forget()
-    say(_summary(folder, output.commit(facts)))
+        _tidy(output.target, inputs)
+        steps.forget()
+        manifest = aside.submit(output.commit, facts)  # It deletes the scratch files while Spark stops.
+    say(_summary(folder, manifest.result()))
 
 
 class _Steps:

@@ -12,6 +12,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from py4j.protocol import Py4JError
@@ -27,20 +28,23 @@ from spark_jobs.settings import Engine
 _INSTALL_JAVA = (
     "install Java 17 or later (on Debian: apt-get install openjdk-17-jre-headless), or set JAVA_HOME"
 )
-_PRIVATE = {
+_LOCAL = {
     "spark.driver.host": "127.0.0.1",
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
+    "spark.shuffle.compress": "false",  # Nothing crosses a network, and ids and hashes hardly shrink.
+    "spark.buffer.size": str(1 << 20),
 }
 # Each batch frees what the next one needs, and taking it back from the kernel costs a page fault a page.
 _KEEP_FREED_MEMORY = {
     "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
 }
 # The JVM only schedules tasks and moves bytes. Its optimising compiler would take a core from the tasks.
-_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+_LIGHT_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:NewSize=128m -XX:+UseTransparentHugePages"
 
 
 @contextmanager
@@ -68,15 +72,35 @@ def _start(name: str, engine: Engine, cleanup: ExitStack) -> SparkContext:
     if engine.memory:
         conf.set("spark.executor.memory", engine.memory)
     if conf.get("spark.master", "local").startswith("local"):
-        for key, value in _PRIVATE.items():
+        for key, value in _local_settings(cleanup).items():
             conf.setIfMissing(key, value)
-        if environment["PYSPARK_PYTHON"] == sys.executable and "SPARK_HOME" not in os.environ:
-            conf.setIfMissing("spark.python.daemon.module", "spark_jobs.daemon")
     for name, value in _KEEP_FREED_MEMORY.items():
         conf.setIfMissing(f"spark.executorEnv.{name}", os.environ.get(name, value))
     if threading.current_thread() is threading.main_thread():  # SparkContext takes over Ctrl-C.
         cleanup.callback(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT))
-    return cleanup.enter_context(SparkContext(conf=conf))
+    context = SparkContext(conf=conf)
+    cleanup.callback(_stop, context)
+    return context
+
+
+def _local_settings(cleanup: ExitStack) -> dict[str, str]:
+    settings = dict(_LOCAL)
+    if os.environ["PYSPARK_PYTHON"] == sys.executable and "SPARK_HOME" not in os.environ:
+        settings["spark.python.daemon.module"] = "spark_jobs.daemon"
+    # Unix sockets spare each task TCP's delays. Their paths must be short.
+    if len(private := cleanup.enter_context(tempfile.TemporaryDirectory())) < 60:
+        settings["spark.python.unix.domain.socket.enabled"] = "true"
+        settings["spark.python.unix.domain.socket.dir"] = private
+    return settings
+
+
+def _stop(context: SparkContext) -> None:
+    # PySpark would sit out a second's poll of its accumulator server, which no step uses.
+    server: Any = context._accumulatorServer
+    vars(context)["_accumulatorServer"] = None
+    server.handle_error = lambda *_: None  # The JVM now ends first, and so hangs up on it.
+    threading.Thread(target=server.shutdown).start()
+    context.stop()
 
 
 def _launch_jvm(engine: Engine, cleanup: ExitStack) -> None:

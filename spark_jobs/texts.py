@@ -73,9 +73,12 @@ def _write_shard(plan: Plan, word_ranges: int, mail: Mail) -> Mail:
 
 
 def _most_frequent(counts: list[pa.Table]) -> pa.Table:
-    totals = pa.concat_tables(counts).group_by("word", use_threads=False).aggregate([("count", "sum")])
-    totals = totals.rename_columns({"count_sum": "count"})
-    return totals.sort_by([("count", "descending"), ("word", "ascending")]).slice(0, MAX_WORDS)
+    table = pa.concat_tables(counts)
+    words = table["word"].combine_chunks().dictionary_encode()
+    totals = np.bincount(words.indices, table["count"]).astype(np.int64)
+    frequent = totals >= np.sort(totals)[-MAX_WORDS:].min(initial=1 << 62)
+    table = pa.table({"word": words.dictionary, "count": totals}).filter(frequent)
+    return table.sort_by([("count", "descending"), ("word", "ascending")]).slice(0, MAX_WORDS)
 
 
 def _write_vocabulary(plan: Plan, candidates: list[pa.Table]) -> int:

@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from glob import has_magic
@@ -79,17 +80,19 @@ class InputFile:
 
     def blocks(self, size: int = BLOCK_BYTES) -> Iterator[bytes]:
         """The content in blocks that each end where a line does."""
-        with self._content() as stream:
-            pending = stream.read(size).removeprefix(codecs.BOM_UTF8)
-            while more := stream.read(size):
-                end = pending.rfind(b"\n") + 1 or pending.rfind(b"\r", 0, -1) + 1
-                if len(pending) - end > MAX_ROW_BYTES:
+        with self._content() as stream, ThreadPoolExecutor(1) as ahead:
+            begun, chunk = b"", stream.read(size).removeprefix(codecs.BOM_UTF8)
+            reading = ahead.submit(stream.read, size)
+            while following := reading.result():
+                reading = ahead.submit(stream.read, size)  # Decompresses while the caller parses.
+                if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
+                    yield begun + memoryview(chunk)[:end]
+                    begun = b""
+                begun, chunk = begun + chunk[end:], following
+                if len(begun) > MAX_ROW_BYTES:
                     raise GiantError(f"it has a line of over {MAX_ROW_BYTES >> 20} MB, the limit for a row")
-                if end:
-                    yield pending[:end]
-                pending = b"".join([memoryview(pending)[end:], more])
-            if pending:
-                yield pending
+            if chunk:
+                yield begun + chunk
 
     def _content(self) -> pa.NativeFile:
         """Decompressed, and as UTF-8."""

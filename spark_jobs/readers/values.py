@@ -14,6 +14,7 @@ from spark_jobs.readers.times import TimeParser
 MAX_ID_BYTES = 500
 SOURCE_SCALE = (1, 5)
 
+_PADDING = "\0\u200b\ufeff" + "".join(filter(str.isspace, map(chr, range(0x3001))))
 _BLANKS = ["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "\\n", "-"]
 # A comma before three digits may part thousands, so it is not taken for a decimal point.
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|\d+,(\d\d?|\d{4,}))$"
@@ -83,7 +84,7 @@ def clean_titles(rows: Rows) -> Rows:
 
 
 def _cells(column: pa.ChunkedArray) -> pa.Array:
-    """Numbers and times as they are; all else as strings without the spaces around them."""
+    """Numbers and times as they are; all else as strings without the padding around them."""
     cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
@@ -93,7 +94,7 @@ def _cells(column: pa.ChunkedArray) -> pa.Array:
         or pa.types.is_temporal(cells.type)
     ):
         return cells
-    return pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return pc.utf8_trim(cells.cast(pa.string()), _PADDING)
 
 
 def _ids(cells: pa.Array) -> pa.Array:

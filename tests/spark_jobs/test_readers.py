@@ -83,6 +83,7 @@ SAME_ROWS = {
     "pipes": re.sub(r",(?! )", "|", CSV),
     "quoted tsv": re.sub(r",(?! )", "\t", CSV),
     "unquoted tsv": re.sub(r",(?! )", "\t", CSV).replace('"Café, 12"" wide"', 'Café, 12" wide'),
+    "padded values": CSV.replace("u1,", "u1\0\0,").replace("i2", "\u00a0i2 "),
     "accents apart": CSV.replace("é", "e\u0301"),
     "exponents and wide digits": CSV.replace("4.5", "45e-1").replace(",3,", ",\uff13,"),
     "gzip in two members": gzip.compress(CSV[:40].encode()) + gzip.compress(CSV[40:].encode()),
