@@ -61,7 +61,7 @@ class GiantConfig:
     """Weight of the KL term (Eq. 9)."""
     edges: Literal["corpus_mean", "item_mean", "all"] = "corpus_mean"
     """The prior's graph keeps the ratings above this mean."""
-    prior_width: Positive = 0.2
+    prior_width: Positive = 0.05
     """Alpha squared of Eq. 5, as a multiple of the median squared distance to the nearest centroid."""
     kl_cycles: Count = 1
     """How often the KL schedule runs. It is off for half a cycle, then rises from 0.5 to 1."""
@@ -73,11 +73,11 @@ class GiantConfig:
     """Floor on the deviation of the latent noise."""
     residual: bool = True
     """Whether the network predicts what tuned biases leave over, or the whole rating."""
-    head_l2: Weight = 1000.0
+    head_l2: Weight = 100.0
     """Penalty on the rating head's weights, against the sum of squared errors: it fades as data grows."""
     standardise: bool = True
     """Whether text vectors are centred and scaled to unit length before the variational encoder."""
-    word_dim: Width = 300
+    word_dim: Width = 64
     filters: Annotated[int, Within(1, 256)] = 32
     """Filters of each width. There are two widths, 2 and 3, and together they must equal `lightgcn.dim`."""
     attention_dim: Width = 32
@@ -190,6 +190,10 @@ def build_config(
     for key, value in sorted(changes, key=lambda change: change[0] != "model"):
         owner, name, kind = _find(config, key)
         setattr(owner, name, _convert(key, value, kind))
+    if config.model != "lightgcn" and config.lightgcn.dim != 2 * config.giant.filters:
+        raise GiantError(
+            "lightgcn.dim must be twice giant.filters, since GIANT's encoder starts at the centroids"
+        )
     return config
 
 

@@ -3,6 +3,7 @@
 Progress goes to standard error, so that standard output holds only a command's result.
 """
 
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -89,6 +90,8 @@ def new_app() -> "typer.Typer":
 
 def run_app(app: "typer.Typer") -> None:
     """Run a command line. Faults of the input or the machine end it with a short message."""
+    # A scheduler's SIGTERM then unwinds as Ctrl-C does, which stops the engines and closes the MLflow run.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app()
     except (GiantError, OSError) as error:

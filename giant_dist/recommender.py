@@ -51,7 +51,7 @@ class Recommender:
         return cls(arrays, manifest)
 
     def recommend(self, user_id: str, k: int = 10) -> "pd.DataFrame":
-        """The user's best `k` unreviewed items, with `rank` and `explanation`. A new user gets the popular ones."""
+        """The best `k` items that the user has not reviewed; for a new user, the most popular."""
         return self.recommend_table(user_id, k).to_pandas()
 
     def predict(self, pairs: Any, explain: bool = False) -> "pd.DataFrame":

@@ -14,7 +14,7 @@ from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-_PRIVATE = {
+PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     # Otherwise Ray finds its address by way of a public DNS server, and listens on it.
@@ -66,7 +66,7 @@ def connect(workers: int) -> Iterator[Path | None]:
         return
 
     # A token of its own, so that Ray writes none into the user's home.
-    defaults = _PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    defaults = PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with (
         tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch,
         _environment({name: os.environ.get(name, value) for name, value in defaults.items()}),

@@ -55,8 +55,8 @@ def _join(backend: str, file: str) -> None:
     )
 
 
-def scaling(workers: int, device: str, nodes: list[dict[str, float]]) -> ScalingConfig:
-    """One GPU a worker where there are any, and the cores dealt out evenly. `nodes` are their resources."""
+def scaling(workers: int, device: str, nodes: list[dict[str, float]]) -> tuple[bool, int]:
+    """Whether each worker takes a GPU, and how many cores. `nodes` are the resources of the nodes."""
     gpus = sum(int(node.get("GPU", 0)) for node in nodes)
     use_gpu = device == "cuda" or (device == "auto" and gpus > 0)
 
@@ -73,8 +73,7 @@ def scaling(workers: int, device: str, nodes: list[dict[str, float]]) -> Scaling
             f"use fewer workers{', --device cpu' if use_gpu else ''} or start more nodes"
         )
     most = MAX_CPUS_PER_GPU if use_gpu else max(int(node.get("CPU", 0)) for node in nodes)
-    cores = max(cores for cores in range(1, most + 1) if places(cores) >= workers)
-    return ScalingConfig(num_workers=workers, use_gpu=use_gpu, resources_per_worker={"CPU": cores})
+    return use_gpu, max(cores for cores in range(1, most + 1) if places(cores) >= workers)
 
 
 def _work(job: Job, mailbox: Any, cores: int) -> None:
@@ -102,18 +101,20 @@ def _work(job: Job, mailbox: Any, cores: int) -> None:
 def run_on_ray(workers: int, job: Job, tracker: Tracker) -> Manifest | None:
     tracker.begin(f"Starting {workers} Ray worker{'s' * (workers > 1)}")
     with connect(workers) as scratch:
-        size = scaling(
+        use_gpu, cores = scaling(
             workers, job.config.device, [node["Resources"] for node in ray.nodes() if node["Alive"]]
         )
-        backend = "nccl" if size.use_gpu else "gloo"
+        backend = "nccl" if use_gpu else "gloo"
         rendezvous = TorchConfig(backend, timeout_s=COLLECTIVE_TIMEOUT_SECONDS)
         if scratch:
             rendezvous = _FileRendezvous(backend, file=str(scratch / "rendezvous"))
         mailbox = new_mailbox()
         trainer = TorchTrainer(
-            partial(_work, job, mailbox, int(size.resources_per_worker["CPU"])),
+            partial(_work, job, mailbox, cores),
             torch_config=rendezvous,
-            scaling_config=size,
+            scaling_config=ScalingConfig(
+                num_workers=workers, use_gpu=use_gpu, resources_per_worker={"CPU": cores}
+            ),
             run_config=RunConfig(name=f"run-{time.time_ns()}", storage_path=str(job.work / "ray")),
         )
         with deliver(mailbox, tracker):

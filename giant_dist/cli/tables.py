@@ -18,19 +18,22 @@ def read_pairs(path: str) -> pa.Table:
     """`user_id` and `item_id` of a file in any form that preprocess reads. No row may be lost."""
     from spark_jobs.readers.files import InputFile
     from spark_jobs.readers.layout import detect_layout
+    from spark_jobs.readers.values import ReviewCleaner
 
-    file = InputFile(Location.of(path))
+    file, cleaner = InputFile(Location.of(path)), ReviewCleaner(None, None)
     if not file.location.exists() or file.location.is_dir():
         raise GiantError(f"no pairs file at {path}")
     try:
         layout = detect_layout(file, ("user", "item"), {})
-        parts = list(layout.format.read(file, layout.positions))
+        parts = [cleaner.clean(rows) for rows in layout.format.read(file, layout.positions)]
     except GiantError as error:
         cause = str(error).partition(". ")[0]
         raise GiantError(f"{path}: {cause}. Pairs need a header with user_id and item_id") from None
     if rejects := [reject for part in parts for reject in part.rejects]:
         raise GiantError(f"{path}: {rejects[0].problem} in the row {rejects[0].row.strip()[:80]!r}")
-    tables = [part.table.select(["user", "item"]).rename_columns(COLUMNS) for part in parts]
+    if blank := cleaner.dropped.total():
+        raise GiantError(f"{path}: the user or the item is blank in {blank} of its rows")
+    tables = [part.table.select(COLUMNS) for part in parts]
     return (
         pa.concat_tables(tables) if tables else pa.schema(dict.fromkeys(COLUMNS, pa.string())).empty_table()
     )

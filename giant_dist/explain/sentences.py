@@ -2,6 +2,7 @@
 
 import html
 import re
+from itertools import pairwise
 
 MAX_CHARACTERS = 20_000
 """How much of a review is searched for sentences."""
@@ -25,5 +26,5 @@ _END = re.compile(
 def split_sentences(review: str) -> list[str]:
     text = html.unescape(_TAG.sub("", _LINE_BREAK.sub("\n", review[:MAX_CHARACTERS])))
     ends = [0, *(match.end() for match in _END.finditer(text)), len(text)]
-    pieces = (text[start:end].strip() for start, end in zip(ends, ends[1:], strict=False))
+    pieces = (text[start:end].strip() for start, end in pairwise(ends))
     return [piece for piece in pieces if any(character.isalnum() for character in piece)]

@@ -48,9 +48,13 @@ class Kind:
                 "Run the command that wrote it again to resume"
             )
         if manifest is None:
-            inside = [child for child in folder.children() if self.manifest_in(child)] if folder.is_dir() else []
+            inside = (
+                [child for child in folder.children() if self.manifest_in(child)] if folder.is_dir() else []
+            )
             hint = f"; did you mean {inside[0]}?" if inside else ""
-            raise GiantError(f"{folder} is not a complete {self.noun}: it has no {self.noun} {MANIFEST}{hint}")
+            raise GiantError(
+                f"{folder} is not a complete {self.noun}: it has no {self.noun} {MANIFEST}{hint}"
+            )
         if manifest["format_version"] > self.version:
             raise GiantError(
                 f"the {self.noun} at {folder} has format version {manifest['format_version']}, and this "
@@ -85,12 +89,16 @@ class Output:
                 "add --overwrite to replace it, or choose another --out"
             )
         held = {child.name for child in folder.children()} - _LITTER
-        if not finished and not self.work.exists() and held - {_WORK}:
+        if not finished and not self.work.exists() and held and not self._is_bare(held):
             raise GiantError(
                 f"{folder} holds files that are not a giant-dist {kind.noun}, and is never replaced: "
                 "choose another --out"
             )
         self.target = self._replacement if finished else folder
+
+    def _is_bare(self, held: set[str]) -> bool:
+        """Whether a command was killed while it made its very first folder."""
+        return held == {_WORK} and self.work.parent.is_dir() and not self.work.parent.children()
 
     def begin(self) -> None:
         self.work.mkdir()

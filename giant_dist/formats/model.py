@@ -1,4 +1,4 @@
-"""The model folder, which is enough by itself to recommend and explain. `docs/formats.md` lists its arrays."""
+"""The model folder, which is enough by itself to recommend and explain."""
 
 from giant_dist.formats.folder import Kind
 

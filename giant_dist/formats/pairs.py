@@ -10,7 +10,7 @@ COLUMNS = ("user_id", "item_id")
 
 
 def pair_ids(pairs: Any) -> tuple[pa.Array, pa.Array]:
-    """Both id columns as strings, from a data frame, an Arrow table, a dict of columns or a list of tuples."""
+    """Both id columns as strings, from a data frame, Arrow table, dict of columns or list of tuples."""
     if isinstance(pairs, list | tuple):
         if any(isinstance(pair, str | dict) or len(pair) != 2 for pair in pairs):
             raise GiantError("a list of pairs must hold (user_id, item_id) tuples")

@@ -1,4 +1,4 @@
-"""The mean rating plus a shrunk bias for the user and for the item: a baseline, and GIANT's starting point."""
+"""The mean rating plus shrunk user and item biases: a baseline, and GIANT's starting point."""
 
 from dataclasses import dataclass
 from functools import cache

@@ -29,9 +29,10 @@ class LightGCN(nn.Module):
             _rows(vectors, nodes) for nodes in (batch.users, batch.positives, batch.negatives)
         )
         # [groups, group_size, negatives]: how far each negative is ahead of each positive.
+        users = users / self.config.temperature
         lead = users @ negatives.mT - (users * positives).sum(2, keepdim=True)
         if self.config.loss == "softmax":
-            ranking = softplus((lead / self.config.temperature).logsumexp(2)).sum()
+            ranking = softplus(lead.logsumexp(2)).sum()
         else:
             ranking = softplus(lead).mean(2).sum()
 

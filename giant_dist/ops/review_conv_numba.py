@@ -13,9 +13,10 @@ from torch import Tensor
 from giant_dist.ops.threads import run_parts
 
 _TOKENS_PER_PART = 50_000
+_intrinsic: Any = intrinsic  # Callers pass no typing context, which Numba's type stubs do not know.
 
 
-@intrinsic
+@_intrinsic
 def _scan_windows(
     typing_context: Any, table: Any, first_tap: Any, tokens: Any, shape: Any, best: Any, winners: Any
 ) -> Any:

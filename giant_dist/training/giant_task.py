@@ -48,7 +48,7 @@ class GiantTask:
         config: Config,
         world: World,
     ) -> None:
-        self._splits, self._inputs, self._embeddings, self._base = splits, inputs, embeddings, base
+        self._splits, self.inputs, self._embeddings, self._base = splits, inputs, embeddings, base
         self._world, self._seed = world, config.seed
         self._config = settings = config.giant
         self._prior = Prior(prior.centroids.to(world.device), prior.variance)
@@ -77,18 +77,21 @@ class GiantTask:
         return np.concatenate([users, items + self._splits.users], dtype=np.int64)
 
     def batch(self, step: int) -> PairBatch:
+        return self.pairs(self._order.rows_of(step), step)
+
+    def pairs(self, everyone: np.ndarray, step: int) -> PairBatch:
+        """This worker's slice of the training rows `everyone`."""
         world, train, steps = self._world, self._splits.train, self.schedule.steps
-        everyone = self._order.rows_of(step)
         share = world.share(len(everyone))
         rows = everyone[share]
         nodes = self._nodes(train.user[rows], train.item[rows])
-        own = torch.from_numpy(np.tile(self._inputs["group"][rows], 2))
+        own = torch.from_numpy(np.tile(self.inputs["group"][rows], 2))
         embeddings = self._tensor(self._embeddings[nodes])
         shape = (2, len(everyone), self._config.k)
         noise = torch.randn(shape, generator=world.random(self._seed, step), device=world.device)
         return PairBatch(
             profiles=self.profiles.batch(torch.from_numpy(nodes), without=own),
-            target=self._tensor(train.rating[rows] - self._inputs["baseline"][rows]) if self._base else None,
+            target=self._tensor(train.rating[rows] - self.inputs["baseline"][rows]) if self._base else None,
             log_prior=self._prior.log_probabilities(embeddings),
             has_prior=embeddings.any(1),
             noise=noise[:, share].flatten(0, 1),
@@ -105,7 +108,7 @@ class GiantTask:
 
         A cluster is -1 for a node without text, or without edges.
         """
-        offsets, parts = self._inputs["profile_offsets"], []
+        offsets, parts = self.inputs["profile_offsets"], []
         for chunk in _chunks(nodes):
             profiles = self.profiles.batch(torch.from_numpy(chunk))
             z = self.model.latent(self.model.text(profiles))

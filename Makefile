@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# A Java that `scripts/find-java` installed is used where the machine has none.
+WITH_JAVA = JAVA_HOME="$$(scripts/find-java)" && export JAVA_HOME &&
+
+.PHONY: install demo test lint gpu
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=/path/to/python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: install
+	@$(WITH_JAVA) $(BIN)/giant-dist run --out runs/demo --set k=6 --overwrite
+	@$(BIN)/giant-dist recommend runs/demo/model --user coffee-fan-01 -k 3
+
+test: install
+	$(WITH_JAVA) $(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+gpu:
+	$(PYTHON) -m benchmarks.gpu

@@ -1,0 +1,129 @@
+import json
+import subprocess
+import sys
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from giant_dist import GiantError, Recommender
+from giant_dist.cli import show
+from giant_dist.cli.tables import read_pairs, write_result
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("run missing.csv --out out", "missing.csv: no such file"),
+        ("run sparse.csv --out out", "--min-reviews"),
+        ("run sparse.csv --out out --set bta=1", "unknown setting 'bta'"),
+        ("run sparse.csv --out out --config none.yaml", "no settings file"),
+        ("train nowhere --out out", "does not exist"),
+        ("train half --out out", "is incomplete"),
+        ("recommend half --user a", "not a complete model"),
+        ("recommend half", "either --user ID or --all"),
+        ("ui", "no mlflow.db"),
+    ],
+)
+def test_a_mistake_gives_a_short_error_that_names_the_cause(cli, tmp_path, arguments, cause):
+    (tmp_path / "sparse.csv").write_text("user_id,item_id,rating,text\na,b,5,Fine\n")
+    (tmp_path / "half/unfinished/giant-dist-dataset").mkdir(parents=True)
+    last = cli(*arguments.split(), cwd=tmp_path, fails=True).stderr.splitlines()[-1]
+    assert last.startswith("error: ")
+    assert cause in last
+
+
+def test_help_imports_nothing_heavy():
+    heavy = {"torch", "numpy", "pyarrow", "ray", "pyspark"}
+    program = f"import sys, giant_dist.cli; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+def test_an_unknown_user_is_told_so(cli, shop_model):
+    assert cli("recommend", shop_model, "--user", "nobody").stdout.startswith(
+        "Fallback for unknown user nobody"
+    )
+
+
+def test_explain_names_each_sentences_review(cli, shop_model):
+    question = ("explain", shop_model, "--user", "coffee-fan-01", "--item", "coffee-02")
+    row, printed = json.loads(cli(*question, "--json").stdout), cli(*question).stdout
+    assert row == Recommender.load(shop_model).explain("coffee-fan-01", "coffee-02")
+    assert all(quote["text"] in printed and quote["user_id"] in printed for quote in row["explanation"])
+
+
+def test_predict_and_recommend_all_write_parquet(cli, shop_model, tmp_path):
+    recommender, pairs = Recommender.load(shop_model), [("coffee-fan-01", "hiking-02"), ("007", "coffee-02")]
+    (tmp_path / "pairs.csv").write_text("user_id,item_id\n" + "\n".join(map(",".join, pairs)))
+    cli("predict", shop_model, "pairs.csv", "--explain", "--out", "ratings.parquet", cwd=tmp_path)
+    assert (
+        pq.read_table(tmp_path / "ratings.parquet").to_pylist()
+        == recommender.predict_table(pairs, True).to_pylist()
+    )
+    cli("recommend", shop_model, "--all", "-k", 2, "--out", tmp_path / "all.parquet")
+    assert (
+        pq.read_table(tmp_path / "all.parquet").to_pylist()
+        == pa.concat_tables(recommender.recommend_all(2)).to_pylist()
+    )
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "user_id,item_id\n007,NA\n8,x\n",
+        "\ufeffItem ID;Note;User ID\r\nNA;;007\r\nx;;8\r\n;;\r\n",
+        "My pairs\n\nuser_id\titem_id\n007\tNA\n8\tx",
+        "user_id, item_id\n007, NA\n 8 , x \n",
+    ],
+)
+def test_pairs_as_people_save_them(tmp_path, content):
+    (tmp_path / "pairs.csv").write_bytes(content.encode())
+    assert read_pairs(str(tmp_path / "pairs.csv")).to_pydict() == {
+        "user_id": ["007", "8"],
+        "item_id": ["NA", "x"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("a1,b1\na2,b2\n", "need a header"),
+        ("user_id,item_id\na,b\nc,d,e\n", "c,d,e"),
+        ("user_id,item_id\na,b\n,c\n", "blank in 1 of"),
+    ],
+)
+def test_no_pair_is_lost_silently(tmp_path, content, cause):
+    (tmp_path / "pairs.csv").write_text(content)
+    with pytest.raises(GiantError, match=cause):
+        read_pairs(str(tmp_path / "pairs.csv"))
+
+
+def test_a_result_replaces_only_an_earlier_result_and_only_on_request(tmp_path):
+    table, mine, result = (
+        pa.table({"a": [1]}),
+        str(tmp_path / "mine.parquet"),
+        str(tmp_path / "result.parquet"),
+    )
+    pq.write_table(table, mine)
+    with pytest.raises(GiantError, match="never replaced"):
+        write_result(mine, [table], 1, overwrite=True)
+    write_result(result, [table], 1, overwrite=False)
+    with pytest.raises(GiantError, match="--overwrite"):
+        write_result(result, [table], 1, overwrite=False)
+    write_result(result, [table, table], 2, overwrite=True)
+    assert len(pq.read_table(result)) == 2
+
+
+def test_review_text_cannot_drive_the_terminal():
+    quote = {"text": "a\x1b[2J\x9b\x07b [bold]c", "user_id": "u\r", "item_id": "i", "source": "item_topic"}
+    row = {
+        "rank": 1,
+        "item_id": "i",
+        "title": "\x1b]0;t",
+        "rating": 4.0,
+        "fallback": False,
+        "explanation": [quote],
+    }
+    printed = show.recommendations("u", [row])
+    assert printed.replace("\n", "").isprintable()
+    assert "[bold]c" in printed

@@ -1,0 +1,48 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from giant_dist.data.sample import sample_reviews
+from tests.support import split_rows, train_in_process, write_dataset
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
+for name in ("MLFLOW_TRACKING_URI", "RAY_ADDRESS"):
+    os.environ.pop(name, None)
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return torch.device(request.param)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("GIANT_SHARED"):
+        pytest.skip("set GIANT_SHARED to the folder that holds data/")
+    return Path(os.environ["GIANT_SHARED"], "data")
+
+
+@pytest.fixture(scope="session")
+def shop_rows():
+    return split_rows(sample_reviews())
+
+
+@pytest.fixture(scope="session")
+def shop(shop_rows, tmp_path_factory):
+    """The built-in sample as a data set."""
+    return write_dataset(tmp_path_factory.mktemp("shop") / "dataset", shop_rows)
+
+
+@pytest.fixture(scope="session")
+def shop_model(shop, tmp_path_factory):
+    return train_in_process(shop, tmp_path_factory.mktemp("shop") / "model", "k=6")

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+import torch
+
+from giant_dist.config import LightGCNConfig
+from giant_dist.data.graph import EdgeBatch, Graph, choose_edges, graph_arrays
+from giant_dist.data.rows import Rows, Splits, read_splits
+from giant_dist.models.lightgcn import LightGCN
+from giant_dist.ops.propagation import propagate
+from tests.support import awkward_rows, write_dataset
+
+
+@pytest.fixture(scope="module")
+def splits(tmp_path_factory):
+    return read_splits(write_dataset(tmp_path_factory.mktemp("data") / "set", awkward_rows()))
+
+
+def graph_of(splits, device):
+    return Graph(graph_arrays(splits, choose_edges(splits, "all"), "float64"), splits.users, device)
+
+
+def dense_propagation(splits, embeddings, layers):
+    adjacency = np.zeros((splits.nodes, splits.nodes))
+    adjacency[splits.train.user, splits.train.item + splits.users] = 1
+    adjacency += adjacency.T
+    scale = adjacency.sum(1).clip(min=1) ** -0.5
+    hop = torch.tensor(scale[:, None] * adjacency * scale, device=embeddings.device)
+    return torch.stack([hop.matrix_power(power) @ embeddings for power in range(layers + 1)]).mean(0)
+
+
+@pytest.mark.parametrize("layers", [0, 1, 3])
+def test_propagation_equals_dense_in_values_and_gradients(splits, device, layers):
+    embeddings = torch.randn(splits.nodes, 5, dtype=torch.float64, device=device, requires_grad=True)
+    fast = propagate(graph_of(splits, device).adjacency, embeddings, layers)
+    plain = dense_propagation(splits, embeddings, layers)
+    upstream = torch.randn_like(plain)
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, embeddings, upstream) for out in (fast, plain)))
+
+
+@pytest.mark.parametrize("loss", ["softmax", "bpr"])
+def test_loss_equals_the_one_written_out_pair_by_pair(splits, device, loss):
+    graph, config = graph_of(splits, device), LightGCNConfig(dim=5, loss=loss, l2=0.3, temperature=0.5)
+    model = LightGCN(splits.nodes, graph.adjacency, config).to(device, torch.float64)
+    users, positives, negatives = graph.draw(3, 4, 6, torch.Generator(device).manual_seed(0))
+    fast = model(EdgeBatch(users, positives, negatives, 1 / 12))["loss"]
+
+    own = model.embeddings
+    vectors, terms = dense_propagation(splits, own, 3), []
+    for group, others in enumerate(negatives):
+        for user, item in zip(users[group], positives[group], strict=True):
+            scores = vectors[torch.stack([item, *others])] @ vectors[user] / 0.5
+            ranking = (
+                -scores.log_softmax(0)[0]
+                if loss == "softmax"
+                else -(scores[0] - scores[1:]).sigmoid().log().mean()
+            )
+            norms = own[user].square().sum() + own[item].square().sum() + own[others].square().sum() / 6
+            terms.append(ranking + 0.3 / 2 * norms)
+    plain = torch.stack(terms).mean()
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, own) for out in (fast, plain)))
+
+
+def test_positives_are_edges_and_negatives_are_items_with_edges(splits, device):
+    users, positives, negatives = graph_of(splits, device).draw(
+        20, 50, 8, torch.Generator(device).manual_seed(0)
+    )
+    edges = set(zip(splits.train.user.tolist(), (splits.train.item + splits.users).tolist(), strict=True))
+    assert set(zip(users.flatten().tolist(), positives.flatten().tolist(), strict=True)) <= edges
+    assert set(negatives.flatten().tolist()) == {item for _, item in edges}
+
+
+@pytest.mark.parametrize(
+    ("ratings", "rule", "edges"),
+    [
+        ([5, 4, 1, 2], "corpus_mean", [1, 1, 0, 0]),
+        ([5, 4, 1, 2], "item_mean", [1, 0, 0, 1]),
+        ([5, 4, 1, 2], "all", [1, 1, 1, 1]),
+        ([0.1, 0.1, 0.1, 0.1], "corpus_mean", [1, 1, 1, 1]),
+        ([np.nan] * 4, "item_mean", [1, 1, 1, 1]),
+    ],
+)
+def test_edge_rules(ratings, rule, edges):
+    rows = Rows(np.arange(4), np.array([0, 0, 1, 1]), np.array(ratings, np.float32), np.zeros(4))
+    assert choose_edges(Splits(4, 2, rows, rows, rows), rule).tolist() == edges

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+
+from giant_dist.errors import GiantError
+from giant_dist.models.prior import MIN_VARIANCE, fit_prior
+
+CPU = torch.device("cpu")
+
+
+def blobs():
+    random = np.random.default_rng(0)
+    labels = np.arange(300) % 3
+    points = (np.eye(8)[labels] + 0.1 * random.normal(size=(300, 8))) * random.uniform(0.1, 9, (300, 1))
+    return points.astype(np.float32), labels
+
+
+def test_the_prior_is_equation_5_and_finds_planted_clusters(device):
+    points, labels = blobs()
+    prior = fit_prior(points, np.arange(300), 3, 2.0, 0, device)
+    unit = points / np.linalg.norm(points, axis=1, keepdims=True)
+    distances = np.square(unit[:, None] - prior.centroids.numpy()).sum(2)
+    kernel = np.exp(-distances / (2 * prior.variance))
+    rho = prior.log_probabilities(torch.tensor(points)).exp().numpy()
+    np.testing.assert_allclose(rho, kernel / kernel.sum(1, keepdims=True), atol=1e-5)
+    assert prior.variance == pytest.approx(2 * np.median(distances.min(1)), rel=0.02)
+    assert len(set(zip(labels, rho.argmax(1), strict=True))) == len(set(rho.argmax(1))) == 3
+
+
+def test_nodes_without_edges_do_not_move_the_centroids():
+    points, _ = blobs()
+    changed = np.concatenate([points[:200], -points[200:]])
+    first, second = (fit_prior(each, np.arange(200), 3, 1, 0, CPU) for each in (points, changed))
+    assert torch.equal(first.centroids, second.centroids)
+
+
+def test_points_on_their_centroids_give_a_finite_prior():
+    points = np.eye(3, dtype=np.float32).repeat(4, 0)
+    prior = fit_prior(points, np.arange(12), 3, 1, 0, CPU)
+    assert prior.variance == MIN_VARIANCE
+    assert prior.log_probabilities(torch.tensor(points)).isfinite().all()
+
+
+def test_more_clusters_than_distinct_points_is_refused():
+    with pytest.raises(GiantError, match="k is 4, but the graph has only 3 distinct"):
+        fit_prior(np.eye(3, dtype=np.float32).repeat(4, 0), np.arange(12), 4, 1, 0, CPU)
+
+
+@pytest.mark.gpu
+def test_cuml_clusters_as_scikit_learn_does():
+    pytest.importorskip("cuml")
+    points, _ = blobs()
+    priors = (fit_prior(points, np.arange(300), 3, 1, 0, torch.device(name)) for name in ("cpu", "cuda"))
+    torch.testing.assert_close(
+        *(prior.centroids[prior.centroids.argmax(1).argsort()] for prior in priors), atol=1e-3, rtol=0
+    )

@@ -1,0 +1,94 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from giant_dist.ops import review_conv
+from giant_dist.ops.ragged import gather_tokens, offsets_of, renumber_on_device
+
+LENGTHS = [0, 1, 2, 3, 4, 0, 15, 16, 17, 18, 70, 1]
+
+
+def dense(table, tokens, offsets, widths):
+    padded_table = torch.cat([table, table.new_zeros(1, *table.shape[1:])])
+    reviews = []
+    for review in tokens.long().tensor_split(offsets[1:-1].cpu()):
+        outputs = []
+        for slot, width in enumerate(widths):
+            padded = torch.nn.functional.pad(review, (0, max(width - len(review), 0)), value=len(table))
+            taps = sum(widths[:slot]) + torch.arange(width, device=table.device)
+            outputs.append(padded_table[padded.unfold(0, width, 1), taps].sum(1).max(0).values)
+        reviews.append(torch.stack(outputs))
+    return torch.stack(reviews)
+
+
+def check(device, dtype, widths, filters, lengths=LENGTHS, words=9):
+    torch.manual_seed(0)
+    table = torch.randn(words, sum(widths), filters, dtype=dtype, device=device, requires_grad=True)
+    tokens = torch.randint(words, (sum(lengths),), dtype=torch.int32, device=device)
+    offsets = offsets_of(torch.tensor(lengths, device=device))
+    fast, plain = (op(table, tokens, offsets, widths) for op in (review_conv.conv_max, dense))
+    upstream = torch.randn_like(plain) * (torch.rand_like(plain) > 0.3)
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(out, table, upstream) for out in (fast, plain)))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("widths", "filters"), [((2, 3), 32), ((1, 4), 5)])
+def test_equals_dense_in_values_and_gradients(device, dtype, widths, filters):
+    check(device, dtype, widths, filters)
+
+
+def test_equals_dense_when_the_work_is_shared_by_threads(device):
+    check(device, torch.float64, (2, 3), 32, [0, 60_000, 0, 1, *[400] * 200, 0], words=5000)
+
+
+def test_only_empty_reviews(device):
+    check(device, torch.float32, (2, 3), 32, [0, 0])
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="the kernels run on the GPU itself")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(("widths", "filters"), [((2, 3), 32), ((1, 4), 5)])
+def test_triton_kernels_equal_dense_in_the_interpreter(monkeypatch, dtype, widths, filters):
+    kernels = pytest.importorskip("giant_dist.ops.review_conv_triton")
+    monkeypatch.setattr(review_conv, "_kernels", lambda device: kernels)
+    check(torch.device("cpu"), dtype, widths, filters)
+
+
+COMPILE = """
+import triton
+from triton.backends.compiler import GPUTarget
+from giant_dist.ops import review_conv_triton as kernels
+
+for number in ("fp32", "fp64"):
+    pointers = {"tokens": "*i32", "winners": "*i32", "offsets": "*i64"}
+    block = {"BLOCK": kernels.WINDOWS_PER_BLOCK}
+    for kernel, more in ((kernels.forward_kernel, block), (kernels.backward_kernel, {})):
+        fixed = kernels.constants((2, 3), 1, 32) | more
+        types = {name: pointers.get(name, "*" + number) for name in kernel.arg_names}
+        types |= dict.fromkeys(fixed, "constexpr")
+        source = triton.compiler.ASTSource(kernel, types, fixed)
+        compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": 1})
+        print(len(compiled.asm["cubin"]) > 0 and "sm_90" in compiled.asm["ptx"])
+"""
+
+
+def test_triton_kernels_compile_for_sm_90(tmp_path):
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
+    assert done.stdout.split() == ["True"] * 4, done.stderr
+
+
+def test_gathered_tokens_are_the_stores_even_above_32767(device):
+    words = torch.tensor([65_534, 7, 40_000, 7, 0, 32_768, 9])
+    store = words.to(torch.uint16).view(torch.int16).to(device)
+    starts, lengths = torch.tensor([[4, 2, 0], [2, 0, 4]], device=device)
+    distinct, tokens, offsets = gather_tokens(store, starts, lengths)
+    assert distinct.tolist() == [0, 7, 32_768, 40_000, 65_534]
+    assert distinct[tokens].tolist() == [0, 32_768, 65_534, 7, 40_000, 7]
+    assert offsets.tolist() == [0, 2, 2, 6]
+    torch.testing.assert_close(renumber_on_device(store, starts, lengths), (distinct, tokens))

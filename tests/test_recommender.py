@@ -1,0 +1,128 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from giant_dist import GiantError, Recommender
+
+USER = "baking-fan-07"
+
+
+@pytest.fixture(scope="module")
+def recommender(shop_model):
+    return Recommender.load(shop_model)
+
+
+def test_recommendations_are_unreviewed_and_quote_other_users_training_reviews(recommender, shop_rows):
+    training = {row[:2]: row.text for row in shop_rows if row.split == "train"}
+    rows = recommender.recommend_table(USER, 1000).to_pylist()
+    unreviewed = {row.item_id for row in shop_rows} - {
+        row.item_id for row in shop_rows if row.user_id == USER
+    }
+    assert sorted(row["item_id"] for row in rows) == sorted(unreviewed)
+    assert [row["rank"] for row in rows] == list(range(1, len(rows) + 1))
+    for row in rows:
+        assert len({quote["text"] for quote in row["explanation"]}) == 3
+        for quote in row["explanation"]:
+            assert quote["item_id"] == row["item_id"]
+            assert quote["text"] in training[quote["user_id"], quote["item_id"]]
+
+
+def test_predictions_are_the_ones_that_were_scored(recommender, shop_model, shop_rows):
+    test = [row for row in shop_rows if row.split == "test"]
+    errors = recommender.predict([row[:2] for row in test]).rating - [row.rating for row in test]
+    stored = json.loads((shop_model / "metrics.json").read_text())["test"]["rmse"]
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(stored)
+
+
+def test_many_at_once_equal_one_by_one(recommender):
+    everyone = pa.concat_tables(recommender.recommend_all(3)).to_pylist()
+    assert len(everyone) == 3 * len(recommender)
+    for start in range(0, len(everyone), 150):
+        rows = everyone[start : start + 3]
+        assert rows == recommender.recommend_table(rows[0]["user_id"], 3).to_pylist()
+        explained = recommender.explain(rows[0]["user_id"], rows[0]["item_id"])
+        assert (explained["rating"], explained["explanation"]) == (rows[0]["rating"], rows[0]["explanation"])
+
+
+def test_the_verdict_and_topics_follow_the_taste(recommender):
+    verdicts = {
+        taste: [recommender.explain(USER, f"{taste}-{number:02}") for number in range(40)]
+        for taste in ("baking", "cycling")
+    }
+    liked = {taste: sum(row["recommended"] for row in rows) for taste, rows in verdicts.items()}
+    assert liked["baking"] > liked["cycling"]
+    assert (
+        verdicts["baking"][0]["user_topic"]
+        == verdicts["baking"][0]["item_topic"]
+        != verdicts["cycling"][0]["item_topic"]
+    )
+
+
+def test_an_unknown_user_gets_the_most_popular_items_labelled(recommender, shop_rows):
+    answer, training = (
+        recommender.recommend("nobody", 5),
+        [row.item_id for row in shop_rows if row.split == "train"],
+    )
+    assert answer.item_id.tolist() == sorted(sorted(set(training)), key=training.count, reverse=True)[:5]
+    assert answer.fallback.all()
+    assert all(map(len, answer.explanation))
+    assert not recommender.recommend(USER).fallback.any()
+
+
+def test_unknown_pairs_are_labelled_and_keep_their_place(recommender):
+    answer = recommender.predict(
+        {"user_id": ["?", USER, USER], "item_id": ["baking-01", "baking-01", "?"]}, True
+    )
+    assert answer.fallback.tolist() == [True, False, True]
+    assert answer.title.tolist() == ["Title of baking-01", "Title of baking-01", ""]
+    assert answer.rating.between(1, 5).all()
+    assert len(recommender.predict([])) == 0
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.recommend(USER, 0), "k must be"),
+        (lambda model: model.explain(USER, "nothing"), "no item 'nothing'"),
+        (lambda model: model.predict({"user": ["a"]}), "lack user_id and item_id"),
+        (lambda model: model.predict([("a", "b"), ("a", None)]), "pair 2 has no item_id"),
+        (lambda model: model.predict(["ab"]), "tuples"),
+    ],
+)
+def test_bad_questions_name_the_cause(recommender, call, message):
+    with pytest.raises(GiantError, match=message):
+        call(recommender)
+
+
+def test_a_moved_model_gives_the_same_answers_in_a_new_process_without_torch(
+    recommender, shop_model, tmp_path
+):
+    shutil.copytree(shop_model, tmp_path / "moved")
+    program = f"""
+import json, sys, giant_dist
+print(json.dumps(giant_dist.Recommender.load(sys.argv[1]).recommend_table({USER!r}).to_pylist()))
+assert "torch" not in sys.modules"""
+    printed = subprocess.check_output([sys.executable, "-c", program, tmp_path / "moved"])
+    assert json.loads(printed) == recommender.recommend_table(USER).to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda model: (model / "manifest.json").unlink(), "no model manifest.json"),
+        (lambda model: (model / "arrays/head.npy").unlink(), "lacks arrays/head.npy"),
+        (lambda model: (model / "arrays/text.npy").write_bytes(b""), "text.npy is cut short"),
+        (lambda model: os.truncate(model / "arrays/text.npy", 999), "text.npy is cut short"),
+        (shutil.rmtree, "does not exist"),
+    ],
+)
+def test_a_damaged_folder_names_the_cause(shop_model, tmp_path, damage, message):
+    damage(shutil.copytree(shop_model, tmp_path / "model"))
+    with pytest.raises(GiantError, match=message):
+        Recommender.load(tmp_path / "model")

@@ -1,0 +1,142 @@
+import json
+
+import numpy as np
+import pytest
+import yaml
+from sklearn.metrics import adjusted_rand_score
+
+from giant_dist import GiantError, Recommender
+from giant_dist.formats.arrays import Ragged, load_arrays
+from giant_dist.formats.storage import Location
+from giant_dist.training.loop import Progress, Schedule
+from giant_dist.training.tracking import Tracker
+from tests.support import QUICK, Review, awkward_rows, files_of, train_in_process, write_dataset
+
+
+def test_the_planted_tastes_are_recovered(shop, tmp_path, device):
+    model = train_in_process(shop, tmp_path / "model", "k=6", f"device={device}")
+    arrays, metrics = (
+        load_arrays(Location.of(model / "arrays")),
+        json.loads((model / "metrics.json").read_text()),
+    )
+    for side in ("user", "item"):
+        tastes = [name.split("-")[0] for name in Ragged.named(f"{side}_ids", arrays).strings().to_pylist()]
+        assert adjusted_rand_score(tastes, arrays[f"{side}_topic"]) > 0.9
+    assert metrics["test"]["recall_at_20"] > 3 * metrics["baselines"]["popularity"]["test"]["recall_at_20"]
+    # Users rate their own taste's items higher, which biases cannot express.
+    assert metrics["test"]["rmse"] < metrics["baselines"]["biases"]["test"]["rmse"] - 0.03
+    recommender = Recommender.load(model)
+    for user in ("coffee-fan-03", "hiking-fan-40", "guitar-fan-79"):
+        assert all(item.startswith(user.split("-")[0]) for item in recommender.recommend(user).item_id)
+
+
+def test_held_out_text_and_test_ratings_change_nothing_that_is_trained(shop, shop_rows, tmp_path):
+    changed = [
+        row._replace(
+            text=f"secret words {number}", rating=9 - row.rating if row.split == "test" else row.rating
+        )
+        if row.split != "train"
+        else row
+        for number, row in enumerate(shop_rows)
+    ]
+    first = files_of(train_in_process(shop, tmp_path / "first", *QUICK, "device=cpu"))
+    second = files_of(
+        train_in_process(write_dataset(tmp_path / "set", changed), tmp_path / "second", *QUICK, "device=cpu")
+    )
+    assert {name for name in first if first[name] != second[name]} == {"metrics.json", "manifest.json"}
+
+
+class Interrupt(Tracker):
+    def __init__(self, stage, after):
+        self.stage, self.after, self.lines, self.logged = stage, after, [], []
+
+    def log(self, stage, step, metrics):
+        self.logged.append(stage)
+        if self.logged.count(self.stage) > self.after:
+            raise KeyboardInterrupt
+
+    def say(self, line):
+        self.lines.append(line)
+
+
+@pytest.mark.parametrize("stage", ["lightgcn", "giant"])
+def test_a_resumed_run_equals_an_unbroken_one(shop, tmp_path, stage):
+    settings = (*QUICK, "giant.epochs=3", "checkpoint_seconds=0", "device=cpu")
+    unbroken = train_in_process(shop, tmp_path / "unbroken", *settings)
+    with pytest.raises(KeyboardInterrupt):
+        train_in_process(shop, tmp_path / "resumed", *settings, tracker=Interrupt(stage, 2))
+    with pytest.raises(GiantError, match="incomplete"):
+        Recommender.load(tmp_path / "resumed")
+    again = Interrupt(stage, 1)
+    assert files_of(train_in_process(shop, tmp_path / "resumed", *settings, tracker=again)) == files_of(
+        unbroken
+    )
+    assert again.lines[0].startswith(f"{stage}: resuming at step")
+    assert again.logged[0] == stage
+
+
+def test_other_settings_never_meet_an_old_checkpoint(shop, tmp_path):
+    settings = (*QUICK, "checkpoint_seconds=0", "device=cpu")
+    with pytest.raises(KeyboardInterrupt):
+        train_in_process(shop, tmp_path / "reused", *settings, tracker=Interrupt("giant", 1))
+    models = (train_in_process(shop, tmp_path / name, *settings, "beta=3") for name in ("reused", "fresh"))
+    assert files_of(next(models)) == files_of(next(models))
+
+
+def test_weights_from_before_the_kl_term_are_never_picked():
+    schedule = Schedule(4, 1, 0.1, False, "rmse", maximize=False, first_candidate=3)
+    progress = Progress()
+    for step, rmse in enumerate([0.5, 0.6, 0.7, 0.8], 1):
+        progress.step = step
+        progress.record({"rmse": rmse}, schedule)
+    assert (progress.best_step, progress.misses) == (3, 1)
+
+
+def test_a_loss_that_is_not_finite_stops_training(shop, tmp_path):
+    with pytest.raises(GiantError, match="not finite"):
+        train_in_process(shop, tmp_path / "model", *QUICK, "learning_rate=1e6", "standardise=false")
+
+
+def test_the_papers_preset_trains(tmp_path):
+    dataset = write_dataset(tmp_path / "set", awkward_rows())
+    model = train_in_process(dataset, tmp_path / "model", "k=4", "lightgcn.epochs=3", preset="paper")
+    used = yaml.safe_load((model / "config.yaml").read_text())["giant"]
+    assert (used["beta"], used["learning_rate"], used["word_dim"], used["residual"]) == (
+        0.01,
+        0.001,
+        300,
+        False,
+    )
+    assert np.isfinite(json.loads((model / "metrics.json").read_text())["test"]["rmse"])
+
+
+@pytest.mark.parametrize(
+    ("change", "rates", "explains"),
+    [
+        ({}, True, True),
+        ({"text": ""}, True, False),
+        ({"rating": None}, False, True),
+        ({"text": "", "rating": None}, False, False),
+        ({"rating": 5}, True, True),
+        ({"split": "train"}, True, True),
+        ({"text": "it is the"}, True, True),
+    ],
+)
+def test_every_kind_of_data_gives_a_model_that_answers(tmp_path, change, rates, explains):
+    dataset = write_dataset(tmp_path / "set", [row._replace(**change) for row in awkward_rows()])
+    answer = Recommender.load(train_in_process(dataset, tmp_path / "model", *QUICK)).recommend("u3", 2)
+    assert answer["rank"].tolist() == [1, 2]
+    assert answer.rating.between(1, 5).all() == rates
+    assert any(map(len, answer.explanation)) == explains
+
+
+def test_two_reviews_are_enough(tmp_path):
+    rows = [Review("a", "x", 5, 0, "Fine", "train"), Review("b", "y", 5, 0, "Good", "train")]
+    model = train_in_process(write_dataset(tmp_path / "set", rows), tmp_path / "model", "k=2")
+    assert Recommender.load(model).recommend("a").item_id.tolist() == ["y"]
+
+
+def test_giant_is_refused_without_text(tmp_path):
+    dataset = write_dataset(tmp_path / "set", [row._replace(text="") for row in awkward_rows()])
+    with pytest.raises(GiantError, match="needs review text"):
+        train_in_process(dataset, tmp_path / "model", "model=giant")
