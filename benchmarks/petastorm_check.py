@@ -24,7 +24,8 @@ warnings.simplefilter("ignore")
 import numpy as np
 from petastorm import make_batch_reader
 
-with make_batch_reader(sys.argv[1]) as reader:
+# The thread pool of 0.13.1 can report its end before its last piece of work is queued.
+with make_batch_reader(sys.argv[1], reader_pool_type="dummy") as reader:
     batches = [batch._asdict() for batch in reader]
 np.savez(sys.argv[2], **{name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]})
 """

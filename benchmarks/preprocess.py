@@ -136,13 +136,10 @@ def main(
         show(f"{large:,} reviews", run, cores)
         print(f"{large / reviews:.0f} times the reviews take {run.seconds / ours.seconds:.1f} times as long")
         scale = AMAZON_2023_REVIEWS / large
-        print(
-            f"Projected to {AMAZON_2023_REVIEWS:,} reviews: {run.seconds * cores * scale / 3600:.1f} core-hours, ",
-            end="",
-        )
-        print(
-            f"peak disk {run.peak_disk_bytes * scale / GB:.0f} GB, data set {run.dataset_bytes * scale / GB:.0f} GB"
-        )
+        hours = run.seconds * cores * scale / 3600
+        peak, kept = (size * scale / GB for size in (run.peak_disk_bytes, run.dataset_bytes))
+        print(f"Projected to {AMAZON_2023_REVIEWS:,} reviews: {hours:.1f} core-hours, ", end="")
+        print(f"peak disk {peak:.0f} GB, data set {kept:.0f} GB")
 
 
 if __name__ == "__main__":

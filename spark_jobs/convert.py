@@ -14,6 +14,7 @@ from spark_jobs.blocks import Scratch
 from spark_jobs.hashing import hash_strings
 from spark_jobs.readers.files import InputFile, Reject
 from spark_jobs.readers.layout import Layout
+from spark_jobs.readers.parquet import Parquet
 from spark_jobs.readers.values import SOURCE_SCALE, ReviewCleaner, clean_titles
 
 SHARD_BYTES = 96 << 20
@@ -112,13 +113,14 @@ class Conversion:
         if not is_few(unreadable, seen):
             shown = "".join(f"\n  {reject.problem}: {reject.row.strip()[:200]}" for reject in examples)
             raise GiantError(f"{unreadable:,} of {seen:,} rows are unreadable, such as{shown}")
-        self._check(report, seen)
+        self._check(report, seen, cleaner.foreign_ratings)
         return report
 
-    def _check(self, report: Report, seen: int) -> None:
-        if not seen:
+    def _check(self, report: Report, seen: int, foreign_ratings: int) -> None:
+        if not seen and not isinstance(self.layout.format, Parquet):  # Its writers leave empty parts.
             raise GiantError("it has no rows")
-        if self.layout.source and not is_few(off := report.dropped.get("rating_off_scale", 0), seen):
+        off = report.dropped.get("rating_off_scale", 0)
+        if self.layout.source and (off > seen / 3 or not is_few(foreign_ratings, seen)):
             name = self.layout.format.names[self.layout.positions["rating"]]
             raise GiantError(
                 f"it has the columns of {self.layout.source.name}, but {off:,} of {seen:,} ratings are not "

@@ -20,7 +20,8 @@ from giant_dist.formats.storage import Location, digest
 from giant_dist.formats.words import string_buffers
 from spark_jobs.blocks import each
 from spark_jobs.hashing import hash_rows
-from spark_jobs.session import spark, watched
+from spark_jobs.progress import watched
+from spark_jobs.session import spark
 from spark_jobs.settings import CORPUS_FORMAT, Engine
 
 TASTES = 16

@@ -26,15 +26,10 @@ class InputFiles:
     def find(
         cls, reviews: Sequence[Sequence[str]], titles: Sequence[str], out: Location, encoding: str
     ) -> "InputFiles":
-        *review_files, title_files = find_files([*reviews, titles], out)
-        # Metadata often lies in the reviews' folder. A lone file can hold both reviews and titles.
-        review_files = [
-            [file for file in files if file not in title_files] or files for files in review_files
+        groups = [
+            [InputFile(file, encoding) for file in files] for files in find_files([*reviews, titles], out)
         ]
-        return cls(
-            [[InputFile(file, encoding) for file in files] for files in review_files],
-            [InputFile(file, encoding) for file in title_files],
-        )
+        return cls(groups[:-1], groups[-1])
 
     @property
     def versions(self) -> list[object]:
@@ -45,9 +40,11 @@ class Inputs:
     """Looks at the first lines of every file, and refuses at once what cannot come to anything."""
 
     def __init__(self, files: InputFiles, settings: Settings, scratch: Scratch) -> None:
-        self._problems: list[str] = []
+        self._problems: dict[InputFile, str] = {}
         self._settings, self._scratch = settings, scratch
         self.reviews = [self._inspect(group, REVIEW_ROLES, settings.columns) for group in files.reviews]
+        for file in files.titles if self.reviews[0] else ():  # Metadata often lies in the reviews' folder.
+            self._problems.pop(file, None)
         self.titles = self._inspect(files.titles, TITLE_ROLES, {})
         self.all_reviews = [conversion for group in self.reviews for conversion in group]
         if not self.all_reviews:
@@ -55,8 +52,8 @@ class Inputs:
         self._check_agreement()
         for description, count in Counter(file.layout.description for file in self.all_reviews).items():
             say(f"Columns{f' of {count} files' if count > 1 else ''}: {description}")
-        for problem in self._problems:
-            say(f"Cannot read {problem.partition(': ')[0]}; converting the other files for the next run")
+        for file in self._problems:
+            say(f"Cannot read {file}; converting the other files for the next run")
 
     @property
     def has_ratings(self) -> bool:
@@ -68,7 +65,8 @@ class Inputs:
         # A file is one task, so the largest start first.
         waiting.sort(key=lambda conversion: -conversion.file.location.info().size)
         if waiting:
-            self._problems += filter(None, each(context, waiting, Conversion.run).collect())
+            problems = each(context, waiting, Conversion.run).collect()
+            self._problems |= {task.file: said for task, said in zip(waiting, problems, strict=True) if said}
         if self._problems:
             self._refuse()
         return len(waiting)
@@ -83,7 +81,7 @@ class Inputs:
                     layout = detect_layout(file, roles, chosen)
                 conversions.append(Conversion.of(file, layout, self._settings.date_format, self._scratch))
             except GiantError as error:
-                self._problems.append(str(error))
+                self._problems[file] = str(error)
         return conversions
 
     def _check_agreement(self) -> None:
@@ -92,29 +90,33 @@ class Inputs:
             conversion.layout.follows_choice for conversion in self.all_reviews
         ):
             raise GiantError(
-                f"--columns names nothing in the input: "
-                f"{first.file} has {', '.join(first.layout.format.names)}"
+                f"--columns fits none of the files: {first.file} has {', '.join(first.layout.format.names)}"
             )
         rated = {"rating" in conversion.layout.positions: conversion.file for conversion in self.all_reviews}
         if len(rated) == 2:
-            self._problems.append(
+            self._problems[rated[False]] = (
                 f"{rated[False]}: it has no ratings, but {rated[True]} has. Name its column with "
                 "--columns rating=NAME, or go without ratings with --columns rating="
             )
             self._refuse()
         untimed = [conversion for conversion in self.all_reviews if "time" not in conversion.layout.positions]
         if self._settings.needs_times and untimed:
-            self._problems += [
-                f"{conversion.file}: --split {self._settings.split} needs times: "
-                "name them with --columns time=NAME"
-                for conversion in untimed
-            ]
+            need = f"--split {self._settings.split} needs times: name them with --columns time=NAME"
+            self._problems |= {conversion.file: f"{conversion.file}: {need}" for conversion in untimed}
             self._refuse()
 
     def _refuse(self) -> None:
         count = len(self._problems)
-        raise GiantError("\n".join([f"{count} files cannot be read:"] * (count > 1) + sorted(self._problems)))
+        raise GiantError(
+            "\n".join([f"{count} files cannot be read:"] * (count > 1) + sorted(self._problems.values()))
+        )
 
 
 def with_reports(conversions: list[Conversion]) -> list[tuple[Conversion, Report]]:
-    return [(conversion, report) for conversion in conversions if (report := conversion.report())]
+    converted = [(conversion, report) for conversion in conversions if (report := conversion.report())]
+    if len(converted) < len(conversions):
+        raise GiantError(
+            "the driver cannot see what the executors wrote: on a cluster, --out must be on an object "
+            "store or on a file system that all machines share"
+        )
+    return converted

@@ -14,8 +14,8 @@ from spark_jobs.kcore import Core, live_items
 from spark_jobs.plan import Plan
 
 
-def write_items(context: SparkContext, plan: Plan, core: Core) -> tuple[list[int], int]:
-    """Returns how many items each range keeps, and a checksum of the titles."""
+def write_items(context: SparkContext, plan: Plan, core: Core) -> tuple[list[int], int, int]:
+    """Returns how many items each range keeps, how many have a title, and a checksum of the titles."""
     wanted = exchange(plan.each_range(context, partial(_core_items, core=core)), plan.ranges)
     counts = wanted.map(partial(_save_kept_ranks, plan)).collect()
     if plan.title_shards:
@@ -24,7 +24,8 @@ def write_items(context: SparkContext, plan: Plan, core: Core) -> tuple[list[int
         )
     else:
         titles = each(context, range(plan.ranges), lambda number: (number, []))
-    return counts, titles.map(partial(_write_range, plan, counts)).sum()
+    titled, checksums = zip(*titles.map(partial(_write_range, plan, counts)).collect(), strict=True)
+    return counts, sum(titled), sum(checksums)
 
 
 def item_numbers(
@@ -57,7 +58,7 @@ def _send_titles(plan: Plan, number: int) -> Mail:
     return number, address(titles, range_of(titles["item_id"], plan.item_bounds), plan.ranges)
 
 
-def _write_range(plan: Plan, counts: list[int], mail: Mail) -> int:
+def _write_range(plan: Plan, counts: list[int], mail: Mail) -> tuple[int, int]:
     number, offered = mail
     ids = plan.scratch.load("item_ids", number)["item_id"].take(
         plan.scratch.load("kept_ranks", number)["rank"]
@@ -65,7 +66,7 @@ def _write_range(plan: Plan, counts: list[int], mail: Mail) -> int:
     titles = _titles_of(ids, offered)
     numbers = sum(counts[:number]) + np.arange(len(ids))
     write_part(plan.dataset, "items", number, {"item": numbers, "item_id": ids, "title": titles})
-    return checksum(hash_rows(hash_strings(ids), hash_strings(titles)))
+    return len(titles) - titles.null_count, checksum(hash_rows(hash_strings(ids), hash_strings(titles)))
 
 
 def _titles_of(ids: pa.ChunkedArray, offered: list[pa.Table]) -> pa.Array:

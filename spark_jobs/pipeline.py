@@ -20,8 +20,9 @@ from spark_jobs.items import write_items
 from spark_jobs.kcore import Core, take_core
 from spark_jobs.pairs import build_pairs
 from spark_jobs.plan import Plan, count_ranges, sample_bounds
+from spark_jobs.progress import watched
 from spark_jobs.ratings import write_ratings
-from spark_jobs.session import spark, watched
+from spark_jobs.session import spark
 from spark_jobs.settings import Engine, Settings
 from spark_jobs.texts import MAX_REVIEW_TOKENS, write_reviews, write_tokens
 
@@ -47,7 +48,7 @@ def build_dataset(
         _tidy(output.target, inputs)
         steps.forget()
         manifest = aside.submit(output.commit, facts)  # It deletes the scratch files while Spark stops.
-    say(_summary(folder, manifest.result()))
+    say(_summary(folder, manifest.result(), bool(titles)))
 
 
 class _Steps:
@@ -88,7 +89,7 @@ def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: in
         reading.note = f"{read:,} rows" + f", {earlier} of the files in an earlier run" * (earlier > 0)
     dropped = sum((Counter(report.dropped) for report in reports), Counter[str]())
     if not any(report.rows for _, report in groups[0]):
-        raise GiantError(f"no row of {groups[0][0][0].file} is usable: {_reasons(dropped)}")
+        raise GiantError(f"no row of {groups[0][0][0].file} is usable: {_reasons(dropped) or 'it has none'}")
     if settings.needs_times:
         dropped["no_time"] = sum(report.untimed for report in reports)
         if not is_few(dropped["no_time"], rows):
@@ -114,7 +115,7 @@ def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: in
             f"have {settings.min_reviews} reviews each among themselves. "
             "Lower --min-reviews (1 keeps everything)"
         )
-    item_counts, item_checksum = steps.run("Numbering items", write_items, plan, core)
+    item_counts, titled, item_checksum = steps.run("Numbering items", write_items, plan, core)
     rated = steps.run("Splitting", write_ratings, plan, core, item_counts)
     words = steps.run("Writing reviews and counting words", write_reviews, plan)
     tokens = steps.run("Writing tokens", write_tokens, plan)
@@ -130,6 +131,7 @@ def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: in
             "kept": kept,
             "users": sum(core.users),
             "items": sum(item_counts),
+            "titled_items": titled,
             "dropped": dict(+dropped),
             **{split: rated[split] for split in SPLITS},
             "words": words,
@@ -156,7 +158,7 @@ def _reasons(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.items())
 
 
-def _summary(folder: Location, manifest: Manifest) -> str:
+def _summary(folder: Location, manifest: Manifest, with_titles: bool) -> str:
     counts = manifest["counts"]
     read, kept = counts["read"], counts["kept"]
     reasons = f" ({_reasons(counts['dropped'])})" if counts["dropped"] else ""
@@ -166,6 +168,8 @@ def _summary(folder: Location, manifest: Manifest) -> str:
         f"  {counts['users']:,} users, {counts['items']:,} items, {counts['words']:,} words",
         "  " + ", ".join(f"{counts[split]:,} {split}" for split in SPLITS),
     ]
+    if with_titles:
+        lines.append(f"  {counts['titled_items']:,} of the items have a title")
     if "unreadable" in manifest["entries"]:
         lines.append(f"  The unreadable rows are in {folder / 'unreadable'}")
     return "\n".join(lines)

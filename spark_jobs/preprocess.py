@@ -12,7 +12,7 @@ from spark_jobs.settings import Copies, Engine, Settings, SplitMethod, parse_col
 def preprocess(
     inputs: Annotated[
         list[str] | None,
-        Argument(metavar="INPUT...", help="Review files, folders or globs.", show_default=False),
+        Argument(metavar="INPUT", help="Review files, folders or globs.", show_default=False),
     ] = None,
     *,
     out: Annotated[str, Option(help="The data set folder to write.")],

@@ -84,7 +84,7 @@ def match_columns(names: Sequence[str], roles: Sequence[str], chosen: Mapping[st
         elif plain(name) and plain(name) in spelled:
             positions[role] = spelled.index(plain(name))
         elif name:
-            raise GiantError(f"--columns has {role}={name}, but the columns are {_listed(names)}")
+            raise GiantError(f"--columns has {role}={name}, but the columns are {listed(names)}")
         if not name:
             positions.pop(role, None)
     for role in roles:
@@ -102,9 +102,9 @@ def match_columns(names: Sequence[str], roles: Sequence[str], chosen: Mapping[st
             if "user" in roles
             else "A --meta file needs item_id and title, or Amazon's names for them"
         )
-        raise GiantError(f"found no {' or '.join(missing)} column among {_listed(names)}. {mend}")
+        raise GiantError(f"found no {' or '.join(missing)} column among {listed(names)}. {mend}")
     return {role: positions[role] for role in roles if role in positions}
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     return ", ".join(name[:40] for name in names[:30]) + (", ..." if len(names) > 30 else "")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from spark_jobs.readers.files import InputFile, Reject, Rows
 
-_NUMBERS = re.compile(rb"[0-9 \t]*")
+_NUMBERS = re.compile(rb"[0-9 ]*")
 
 
 @dataclass(frozen=True)
@@ -15,13 +15,16 @@ class ItemLists:
     names: tuple[str, ...] = ("user", "item")
 
     @classmethod
-    def detect(cls, head: bytes) -> "ItemLists | None":
-        """Lines of whole numbers. If nearly all are equally long, and longer than a pair, it is a table."""
+    def detect(cls, head: bytes, positions_given: bool) -> "ItemLists | None":
+        """Whole numbers parted by spaces. Equally long lines are a table, unless they are plain pairs."""
         lines = [line for line in head.splitlines() if line.strip()]
-        if sum(not _NUMBERS.fullmatch(line) for line in lines) > len(lines) // 10:
+        if (
+            not _NUMBERS.fullmatch(lines[0])
+            or sum(not _NUMBERS.fullmatch(line) for line in lines) > len(lines) // 10
+        ):
             return None
         width, count = Counter(len(line.split()) for line in lines).most_common(1)[0]
-        return cls() if count < 0.9 * len(lines) or (width == 2 and b"\t" not in head) else None
+        return cls() if count < 0.9 * len(lines) or (width == 2 and not positions_given) else None
 
     def read(self, file: InputFile, positions: Mapping[str, int]) -> Iterator[Rows]:
         for block in file.blocks():

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from giant_dist.errors import GiantError
 from spark_jobs.readers import records
-from spark_jobs.readers.columns import Source, is_position, match_columns, plain, source_of
+from spark_jobs.readers.columns import Source, is_position, listed, match_columns, plain, source_of
 from spark_jobs.readers.delimited import Delimited, decode
 from spark_jobs.readers.files import InputFile
 from spark_jobs.readers.item_lists import ItemLists
@@ -32,7 +32,6 @@ class Layout:
 
 def detect_layout(file: InputFile, roles: Sequence[str], chosen: Mapping[str, str]) -> Layout:
     format = _detect_format(file, chosen)
-    is_table = isinstance(format, Delimited)
     names, source = format.names, source_of(format.names)
     if isinstance(format, Delimited) and not format.has_header:
         if not all(is_position(chosen.get(role, "")) for role in ("user", "item")):
@@ -42,19 +41,21 @@ def detect_layout(file: InputFile, roles: Sequence[str], chosen: Mapping[str, st
             )
         names = tuple(str(number) for number in range(1, len(names) + 1))
     held = set(map(plain, names))
-    given = [name for name in chosen.values() if name]
-    follows_choice = not given or any(
-        plain(name) in held or (is_position(name) and is_table and not source) for name in given
-    )
+    by_position = isinstance(format, Delimited) and not source
+    found = [plain(name) in held or (is_position(name) and by_position) for name in chosen.values() if name]
+    follows_choice = all(found) or (any(found) and not source)
     try:
         positions = match_columns(names, roles, {r: n for r, n in chosen.items() if follows_choice or not n})
     except GiantError:
         match_columns(names, roles, chosen)  # Its message names the user's own choice.
         raise
-    described = ", ".join(f"{role}={names[position]}" for role, position in positions.items())
-    if lacking := [role for role in roles if role not in positions]:
-        described += f"; no {', no '.join(lacking)}"
-    if isinstance(format, JsonLines):
+    lacking = [role for role in roles if role not in positions]
+    described = (
+        "a user, then that user's items"
+        if isinstance(format, ItemLists)
+        else _describe(names, positions, lacking)
+    )
+    if isinstance(format, JsonLines | JsonArray):
         # Writers leave an empty field out, so the first lines may all lack it.
         usual = (
             {"time": source.time, "text": source.text} if source else {"time": "timestamp", "text": "text"}
@@ -68,14 +69,23 @@ def detect_layout(file: InputFile, roles: Sequence[str], chosen: Mapping[str, st
     return Layout(format, positions, source, follows_choice, described)
 
 
+def _describe(names: Sequence[str], positions: dict[str, int], lacking: list[str]) -> str:
+    """Where a role is lacking, the columns left over show whether that is an oversight."""
+    described = ", ".join(f"{role}={names[position]}" for role, position in positions.items())
+    unused = [name for position, name in enumerate(names) if name and position not in positions.values()]
+    if lacking:
+        described += f"; no {', no '.join(lacking)}" + f" (not used: {listed(unused)})" * bool(unused)
+    return described
+
+
 def _detect_format(file: InputFile, chosen: Mapping[str, str]) -> Format:
     magic = file.magic()
     if magic == b"PAR1":
         return Parquet.of(file)
     if magic in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise GiantError("it is a zip archive or a spreadsheet: unpack it, or save it as CSV")
-    if re.match(rb"\s*\[\s*\{", file.head(1000)):
-        return JsonArray(records.keys_of(records.parse_array(file)))
+    if re.match(rb"\s*\[\s*\{", head := file.head(_HEAD_BYTES)):
+        return JsonArray(records.keys_of(records.first_of_array(head) or records.parse_array(file)))
     head = next(file.blocks(_HEAD_BYTES), b"")
     if not head.strip():
         raise GiantError("it is empty")
@@ -88,6 +98,8 @@ def _detect_format(file: InputFile, chosen: Mapping[str, str]) -> Format:
     text = decode(head)
     if records.SNAP_FIELD.match(decode(first_lines[0])):
         return SnapRecords(records.keys_of(records.parse_snap([head])))
-    if format := ItemLists.detect(head) or Delimited.detect(text, chosen):
+    if format := ItemLists.detect(head, is_position(chosen.get("user", ""))) or Delimited.detect(
+        text, chosen
+    ):
         return format
     raise GiantError(f"it is not CSV, TSV, JSON lines, SNAP records or Parquet; it starts with {text[:80]!r}")

@@ -5,6 +5,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -85,6 +86,16 @@ def parse_array(file: InputFile) -> list[Record | Reject]:
     except (ValueError, RecursionError) as error:
         raise GiantError(f"it starts as a JSON array but is not one: {error}") from None
     return [value if isinstance(value, dict) else Reject("not a JSON object", str(value)) for value in values]
+
+
+def first_of_array(head: bytes) -> list[Record]:
+    """The objects that lie wholly in the first bytes of a JSON array."""
+    text, found, end = head.decode(errors="replace"), [], 0
+    with suppress(ValueError, RecursionError):
+        while True:
+            record, end = json.JSONDecoder(strict=False).raw_decode(text, text.index("{", end))
+            found.append(record)
+    return found
 
 
 def parse_snap(blocks: Iterable[bytes]) -> Iterator[Record | Reject]:

@@ -28,7 +28,7 @@ class TimeParser:
 
     def __init__(self, date_format: str | None) -> None:
         self._given = date_format
-        self._day_format = date_format
+        self._day_format, self._is_settled = date_format, bool(date_format)
         self._from_numbers: Callable[[np.ndarray], np.ndarray] | None = None
 
     def parse(self, values: pa.Array, numbers: np.ndarray) -> np.ndarray:
@@ -53,7 +53,8 @@ class TimeParser:
                 return _stamps_to_ms(texts.cast(pa.timestamp("us", zone)))
             except pa.ArrowInvalid:
                 pass
-        self._day_format = self._day_format or _day_format(texts.unique().to_pylist())
+        if not self._is_settled:
+            self._day_format, self._is_settled = _day_format(texts.unique().to_pylist())
         return _each(texts, self._from_text)
 
     def _from_text(self, text: str) -> float:
@@ -74,7 +75,8 @@ def _day_and_clock(text: str) -> tuple[str, str]:
     return match[1], match[2] or ""
 
 
-def _day_format(texts: list[str]) -> str | None:
+def _day_format(texts: list[str]) -> tuple[str, bool]:
+    """The form that reads most of `texts`, and whether they rule out the others, as 01/01/2024 does not."""
     days = sorted({_day_and_clock(text)[0] for text in texts})
     days = days[:: len(days) // 500 + 1]
     dates = {form: [_strptime(day, form) for day in days] for form in _DAY_FORMATS}
@@ -87,7 +89,7 @@ def _day_format(texts: list[str]) -> str | None:
                     f"the date {day} may have its day or its month first: say which with "
                     f"--date-format '{best}' or --date-format '{second}'"
                 )
-    return best if fits[best] else None
+    return best, fits[best] > fits[second]
 
 
 def _number_form(numbers: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

@@ -3,9 +3,12 @@
 import gzip
 import json
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -23,7 +26,7 @@ def test_mixed_editions_with_titles(build, tmp_path):
     (folder / "2014.json").write_text("{'reviewerID': 'u', 'asin': 'A', 'overall': 5.0}\n")
     (folder / "2018.json").write_text('{"reviewerID": "u", "asin": "B", "overall": 4.0}\n')
     (folder / "2023.jsonl").write_text('{"user_id": "u", "asin": "x", "parent_asin": "C", "rating": 3.0}\n')
-    (tmp_path / "own.csv").write_text("who,what,grade\nu,D,9\n")
+    (tmp_path / "own.csv").write_text("who,what,rating\nu,D,9\n")
     (folder / "meta/2014.json").write_text(
         "{'asin': 'A', 'title': \"Don't\"}\n{'asin': 'unreviewed', 'title': 'No'}\n"
     )
@@ -35,12 +38,25 @@ def test_mixed_editions_with_titles(build, tmp_path):
         folder,
         tmp_path / "*.csv",
         meta=[str(folder / "meta")],
-        columns="user=who,item=what,rating=grade",
+        columns="user=who,item=what,rating=rating",
         min_reviews=1,
         partitions=2,
     )
     assert dataset.table("items")["title"].to_pylist() == ["Don't", "R&B", "Card", None]
     assert dataset.table("reviews").sort_by("item")["rating"].to_pylist() == [5, 4, 3, 9]
+
+
+def test_a_file_can_give_both_reviews_and_titles(build, capsys):
+    both = INPUTS / "amazon_us.tsv"
+    dataset = build(both, INPUTS / "yelp.json", meta=[str(both)], min_reviews=1)
+    assert dataset.manifest["counts"]["read"] == 8
+    assert dataset.table("items")["title"].to_pylist() == ["A thing"] * 2
+    assert "2 of the items have a title" in capsys.readouterr().err
+
+
+def test_columns_left_over_are_shown(build, capsys):
+    build(INPUTS / "own_names.csv", columns="user=who,item=what,rating=grade", min_reviews=1)
+    assert "no time, no text (not used: when, words)" in capsys.readouterr().err
 
 
 def test_unreadable_rows_are_saved_and_shown(build, capsys):
@@ -98,7 +114,7 @@ def test_a_finished_folder_is_replaced_only_on_request_and_only_by_a_whole_one(
         (["yelp.json"], {"min_reviews": 0}, "--min-reviews"),
         (["yelp.json"], {"split": "latest"}, "leave-last"),
         (["yelp.json"], {"encoding": "klingon"}, "--encoding"),
-        (["yelp.json"], {"columns": "text=body"}, "--columns names nothing"),
+        (["yelp.json"], {"columns": "text=body"}, "--columns fits none"),
         (["yelp.json", "own_names.csv"], {"columns": "user=who,item=what"}, "has no ratings"),
         (["absent.json"], {}, "absent.json: no such file"),
     ],
@@ -133,18 +149,41 @@ def listening():
     sockets = [socket for child in psutil.Process().children(True) for socket in child.net_connections()]
     return {socket.laddr.ip.removeprefix("::ffff:") for socket in sockets if socket.status == "LISTEN"}
 
-write_tokens, environment = pipeline.write_tokens, dict(os.environ)
+write_tokens = pipeline.write_tokens
 pipeline.write_tokens = lambda *arguments: print(listening()) or write_tokens(*arguments)
 preprocess([sys.argv[1]], out=sys.argv[2], min_reviews=1)
-print(psutil.Process().children(), environment == os.environ, "torch" in sys.modules)
+print(psutil.Process().children(), "SPARK_HOME" in os.environ, "torch" in sys.modules)
 """
     # As when the environment is not activated, and nothing has told Spark where to listen.
     environment = {"PATH": f"{Path(shutil.which('java')).parent}:/usr/bin:/bin", "HOME": str(tmp_path)}
     arguments = [sys.executable, "-c", script, INPUTS / "yelp.json", tmp_path / "out"]
     done = subprocess.run(arguments, capture_output=True, text=True, env=environment, check=True)
-    assert done.stdout == "{'127.0.0.1'}\n[] True False\n"
+    assert done.stdout == "{'127.0.0.1'}\n[] False False\n"
     assert "warn" not in done.stderr.lower()
     assert len(done.stderr.splitlines()) < 15
+
+
+def test_ctrl_c_is_quiet(command, messy_file, tmp_path):
+    arguments = [*command, messy_file, "--out", tmp_path / "out", "--partitions", "8"]
+    with subprocess.Popen(
+        arguments,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as job:
+        assert any(line.startswith("Dividing the work") for line in job.stderr)
+        time.sleep(0.3)
+        job.send_signal(signal.SIGINT)
+        assert "Traceback" not in job.stderr.read()
+    assert job.returncode == 130
+
+
+def test_a_users_own_spark_settings_hold(command, tmp_path):
+    (tmp_path / "spark-defaults.conf").write_text("spark.master nowhere\n")
+    arguments = [*command, INPUTS / "yelp.json", "--out", tmp_path / "out"]
+    environment = os.environ | {"SPARK_CONF_DIR": str(tmp_path), "SPARK_LOCAL_IP": "127.0.0.1"}
+    done = subprocess.run(arguments, capture_output=True, text=True, env=environment)
+    assert re.fullmatch("error: Spark did not start: .*[Mm]aster.*", done.stderr.splitlines()[-1])
 
 
 def test_missing_java_takes_one_line(command, tmp_path):

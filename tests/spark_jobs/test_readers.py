@@ -7,6 +7,7 @@ import io
 import json
 import os
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -107,6 +108,25 @@ SAME_ROWS = {
 }
 
 
+SCRAPS = [
+    b"",
+    b'"',
+    b"\n",
+    b"\r",
+    b",",
+    b"\t",
+    b" ",
+    b"\0",
+    b"\xff",
+    b"{",
+    b"[",
+    b"}",
+    b"\\",
+    b"1 2",
+    b"1e999",
+]
+
+
 @pytest.mark.parametrize("name", SAME_ROWS)
 def test_forms_of_the_same_rows(read, name):
     assert read(SAME_ROWS[name]) == (ROWS, {})
@@ -144,6 +164,12 @@ def test_ambiguous_dates_are_asked_about(read):
     assert (
         read(content, date_format="%d/%m/%Y")[0][0][3] == datetime(2024, 2, 1, 10, 30, tzinfo=UTC).timestamp()
     )
+
+
+def test_a_date_that_reads_both_ways_settles_nothing(read, monkeypatch):
+    monkeypatch.setattr(InputFile.blocks, "__defaults__", (100,))
+    with pytest.raises(GiantError, match="--date-format"):
+        read("user,item,date\n" + many(20, "u{},i,01/01/2024") + "u,i,01/02/2024\n")
 
 
 def test_every_row_is_kept_or_counted(read):
@@ -251,6 +277,32 @@ def test_an_own_scale_under_amazons_names_is_never_cut(read):
     with pytest.raises(GiantError, match="--columns rating=overall"):
         read(content)
     assert [row[2] for row in read(content, "rating=overall")[0]] == list(range(11))
+
+
+def test_amazons_zeros_are_dropped_and_counted(read):
+    assert read("reviewerID,asin,overall\n" + many(20, "u{},i,0") + many(80, "u{},i,5"))[1] == {
+        "rating_off_scale": 20
+    }
+
+
+def test_an_empty_parquet_part_is_no_fault(read):
+    assert read(pa.Table.from_pylist(RECORDS).slice(0, 0)) == ([], {})
+
+
+@settings(
+    derandomize=True, deadline=None, database=None, max_examples=300, suppress_health_check=list(HealthCheck)
+)
+@given(
+    st.sampled_from([text.encode() for text in SAME_ROWS.values() if isinstance(text, str)]),
+    st.lists(
+        st.tuples(st.integers(0, 200), st.integers(0, 60), st.sampled_from(SCRAPS)), min_size=1, max_size=3
+    ),
+)
+def test_a_damaged_file_is_read_or_refused_and_never_crashes(read, content, edits):
+    for start, length, scrap in edits:
+        content = content[:start] + scrap + content[start + length :]
+    with suppress(GiantError):
+        assert all(user and item for user, item, *_ in read(content)[0])
 
 
 def test_a_large_file_may_have_only_a_small_share_unreadable(read):

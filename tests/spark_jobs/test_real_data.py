@@ -57,6 +57,7 @@ def test_three_editions_with_their_metadata(build, real_data):
     with gzip.open(real_data / "gift_cards_2023_meta.jsonl.gz") as lines:
         cards = {row["parent_asin"]: row["title"] for row in map(json.loads, lines)}
     assert (titles["5555991584"], titles["B00IX1I3G6"]) == ("Memory of Trees", cards["B00IX1I3G6"])
+    assert counts["titled_items"] == sum(map(bool, titles.values()))
     assert not any("<span" in title for title in titles.values() if title)
 
 
