@@ -3,6 +3,7 @@
 The tests hold the fast operators to it, and the benchmarks time it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from giant_dist.formats.arrays import Arrays, Ragged
 from giant_dist.models.review_encoder import WIDTHS, ReviewEncoder
+from giant_dist.training.giant_task import GiantTask
 
 
 @dataclass(frozen=True)
@@ -30,9 +32,10 @@ class PaddedProfiles:
 class Padder:
     """Pads all reviews once, and looks a batch's profiles up."""
 
-    def __init__(self, inputs: Arrays, caps: tuple[int, int], max_words: int, device: torch.device) -> None:
+    def __init__(self, inputs: Arrays, caps: tuple[int, int], max_words: int, words: int, device: torch.device) -> None:
         self._caps, self._device = caps, device
         tokens, profiles = Ragged.named("tokens", inputs), Ragged.named("profile", inputs)
+        tokens = Ragged(tokens.values.clip(max=words - 1), tokens.offsets)
         self._tokens = torch.from_numpy(_pad(tokens, max(max_words, *WIDTHS), max_words)).to(device)
         self._profiles = torch.from_numpy(_pad(profiles, max(caps), max(caps))).to(device).long() - 1
         self._group = torch.from_numpy(inputs["group"]).to(device)
@@ -87,3 +90,18 @@ class PlainEncoder(nn.Module):
             weights = logits.masked_fill(~present, torch.finfo(logits.dtype).min).softmax(1) * present
             pooled.append((weights[..., None] * reviews).sum(1))
         return torch.cat(pooled)
+
+
+def plain_step(task: GiantTask, caps: tuple[int, int], max_words: int) -> Callable[[int], None]:
+    """Turn `task` into the plain model, with dense tables and torch's fused Adam."""
+    model, schedule = task.model, task.schedule
+    task.profiles = Padder(task.inputs, caps, max_words, model.text.words.num_embeddings, model.head.device)
+    model.text, model.ids.sparse = PlainEncoder(model.text), False
+    optimizer = torch.optim.Adam(model.parameters(), schedule.learning_rate, weight_decay=schedule.l2, fused=True)
+
+    def step(number: int) -> None:
+        optimizer.zero_grad()
+        model(task.batch(number))["loss"].backward()
+        optimizer.step()
+
+    return step

@@ -77,6 +77,8 @@ class GiantConfig:
     """Penalty on the rating head's weights, against the sum of squared errors: it fades as data grows."""
     standardise: bool = True
     """Whether text vectors are centred and scaled to unit length before the variational encoder."""
+    min_word_count: Count = 5
+    """Words that the training reviews use less often share one embedding."""
     word_dim: Width = 64
     filters: Annotated[int, Within(1, 256)] = 32
     """Filters of each width. There are two widths, 2 and 3, and together they must equal `lightgcn.dim`."""
@@ -155,6 +157,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "residual": False,
             "head_l2": 0,
             "standardise": False,
+            "min_word_count": 1,
             "word_dim": 300,
             "max_words": 400,
             "max_user_reviews": 100,

@@ -59,9 +59,9 @@ class ProfileBatch:
 
 
 class Profiles:
-    """Builds batches where the arrays are, which is on `device` if they fit there."""
+    """Builds batches where the arrays are, which is on `device` if they fit there. Words from `rare` on are one."""
 
-    def __init__(self, arrays: Arrays, max_words: int, device: torch.device) -> None:
+    def __init__(self, arrays: Arrays, max_words: int, rare: int, device: torch.device) -> None:
         names = ("profile", "profile_offsets", "group", "tokens_offsets")
         tensors = [torch.from_numpy(arrays[name]) for name in names]
         tensors.append(torch.from_numpy(arrays["tokens"].view(np.int16)))
@@ -71,14 +71,14 @@ class Profiles:
         self._profile, self._profile_offsets, self.group, self._token_offsets, self._tokens = (
             tensor.to(self.home) for tensor in tensors
         )
-        self._max_words, self._device = max_words, device
+        self._max_words, self._rare, self._device = max_words, rare, device
 
     def reviews(self, reviews: Tensor) -> Reviews:
         reviews = reviews.to(self.home)
         starts = self._token_offsets[reviews]
         lengths = (self._token_offsets[reviews + 1] - starts).clamp(max=self._max_words)
         return Reviews(
-            *(part.to(self._device) for part in ragged.gather_tokens(self._tokens, starts, lengths))
+            *(part.to(self._device) for part in ragged.gather_tokens(self._tokens, starts, lengths, self._rare))
         )
 
     def batch(self, nodes: Tensor, without: Tensor | None = None) -> ProfileBatch:

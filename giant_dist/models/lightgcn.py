@@ -2,15 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
 
 from giant_dist.config import LightGCNConfig
 from giant_dist.data.graph import EdgeBatch
 from giant_dist.ops.propagation import Hop, propagate
-
-
-def _rows(table: Tensor, nodes: Tensor) -> Tensor:
-    return table.index_select(0, nodes.flatten()).unflatten(0, nodes.shape)
+from giant_dist.ops.ranking_loss import ranking_loss
 
 
 class LightGCN(nn.Module):
@@ -24,19 +20,11 @@ class LightGCN(nn.Module):
         return propagate(self.hop, self.embeddings, self.config.layers)
 
     def forward(self, batch: EdgeBatch) -> dict[str, Tensor]:
-        vectors = self.vectors()
-        users, positives, negatives = (
-            _rows(vectors, nodes) for nodes in (batch.users, batch.positives, batch.negatives)
-        )
-        # [groups, group_size, negatives]: how far each negative is ahead of each positive.
-        users = users / self.config.temperature
-        lead = users @ negatives.mT - (users * positives).sum(2, keepdim=True)
-        if self.config.loss == "softmax":
-            ranking = softplus(lead.logsumexp(2)).sum()
-        else:
-            ranking = softplus(lead).mean(2).sum()
-
-        norms = self.embeddings.square().sum(1)
-        penalty = _rows(norms, batch.users).sum() + _rows(norms, batch.positives).sum()
-        penalty = penalty + _rows(norms, batch.negatives).mean(1).sum() * batch.users.shape[1]
-        return {"loss": (ranking + self.config.l2 / 2 * penalty) * batch.weight}
+        config, nodes = self.config, (batch.users, batch.positives, batch.negatives)
+        ranking = ranking_loss(self.vectors(), *nodes, config.loss, config.temperature)
+        # Each positive pays for the norms of its user, its item and its negatives' mean.
+        uses = self.embeddings.new_zeros(len(self.embeddings))
+        for drawn in nodes:
+            uses.index_add_(0, drawn.flatten(), uses.new_full((drawn.numel(),), nodes[0].shape[1] / drawn.shape[1]))
+        penalty = torch.linalg.vecdot(self.embeddings, self.embeddings) @ uses
+        return {"loss": (ranking + config.l2 / 2 * penalty) * batch.weight}

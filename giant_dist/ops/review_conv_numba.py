@@ -1,5 +1,11 @@
-"""The CPU kernels of `review_conv`."""
+"""The CPU kernels of `review_conv`.
 
+They use Numba's own threads. On Linux those are torch's OpenMP threads, which would otherwise spin on
+the cores after each of torch's operators while the kernel runs.
+"""
+
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numba
@@ -10,26 +16,24 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 from torch import Tensor
 
-from giant_dist.ops.threads import run_parts
-
-_TOKENS_PER_PART = 50_000
-_intrinsic: Any = intrinsic  # Callers pass no typing context, which Numba's type stubs do not know.
+_FILTERS_PER_CACHE_LINE = 16
+_intrinsic: Any = intrinsic(prefer_literal=True)
 
 
 @_intrinsic
 def _scan_windows(
-    typing_context: Any, table: Any, first_tap: Any, tokens: Any, shape: Any, best: Any, winners: Any
+    typing_context: Any, table: Any, first_tap: Any, tokens: Any, span: Any, lanes: Any, best: Any, winners: Any
 ) -> Any:
     """Write the largest sum of `table[tokens[t + j], first_tap + j]` over j, and its t, for every filter.
 
-    `shape` is a tuple of tuples that only carries (width, filters) in its type. As constants they let all
-    the filters be one LLVM vector that stays in registers; Numba's own loop is 15 times slower.
+    The width `span` and the number of filters `lanes` are compile-time constants, so all the filters are
+    one LLVM vector that stays in registers. The loop that Numba makes by itself is eight times slower.
     """
-    width, filters = len(shape), len(shape.dtype)
+    width, filters = span.literal_value, lanes.literal_value
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rows, words, best_out, winners_out = (
-            context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 2, 4, 5)
+            context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 2, 5, 6)
         )
         int32, int64 = ir.IntType(32), ir.IntType(64)
         sums = ir.VectorType(context.get_value_type(table.dtype), filters)
@@ -61,87 +65,82 @@ def _scan_windows(
             builder.load(winner), builder.bitcast(winners_out.data, positions.as_pointer()), align=4
         )
 
-    return types.void(table, types.int64, tokens, shape, best, winners), generate
+    return types.void(table, types.int64, tokens, span, lanes, best, winners), generate
 
 
-@numba.njit(cache=True, nogil=True)
-def _forward(
-    table: np.ndarray,
-    tokens: np.ndarray,
-    offsets: np.ndarray,
-    shape: Any,
-    slot: int,
-    first_tap: int,
-    best: np.ndarray,
-    winners: np.ndarray,
-) -> None:
-    for review in range(len(best)):
-        words = tokens[offsets[review] : offsets[review + 1]]
-        if len(words) >= len(shape):
-            _scan_windows(table, first_tap, words, shape, best[review, slot], winners[review, slot])
-        else:
-            best[review, slot] = 0
-            winners[review, slot] = 0
-            for tap in range(len(words)):
-                for column in range(table.shape[2]):
-                    best[review, slot, column] += table[words[tap], first_tap + tap, column]
+@cache
+def _forward_kernel(width: int, filters: int) -> Callable[..., None]:
+    @numba.njit(cache=True, nogil=True, parallel=True)
+    def kernel(
+        table: np.ndarray,
+        tokens: np.ndarray,
+        offsets: np.ndarray,
+        cuts: np.ndarray,
+        slot: int,
+        first_tap: int,
+        best: np.ndarray,
+        winners: np.ndarray,
+    ) -> None:
+        for part in numba.prange(len(cuts) - 1):
+            for review in range(cuts[part], cuts[part + 1]):
+                words = tokens[offsets[review] : offsets[review + 1]]
+                if len(words) >= width:
+                    _scan_windows(table, first_tap, words, width, filters, best[review, slot], winners[review, slot])
+                    continue
+                for column in range(filters):
+                    best[review, slot, column] = winners[review, slot, column] = 0
+                    for tap in range(len(words)):
+                        best[review, slot, column] += table[words[tap], first_tap + tap, column]
+
+    return kernel
 
 
-@numba.njit(cache=True, nogil=True)
-def _backward(
+@numba.njit(cache=True, nogil=True, parallel=True)
+def _backward_kernel(
     grad: np.ndarray,
     tokens: np.ndarray,
     offsets: np.ndarray,
-    widths: np.ndarray,
+    slot: int,
+    first_tap: int,
+    width: int,
     winners: np.ndarray,
-    first_column: int,
-    last_column: int,
     grad_table: np.ndarray,
 ) -> None:
-    for review in range(len(grad)):
-        first_tap, end = 0, offsets[review + 1]
-        for slot in range(len(widths)):
-            for column in range(first_column, last_column):
-                value = grad[review, slot, column]
-                if value != 0:
-                    start = offsets[review] + winners[review, slot, column]
-                    for tap in range(min(widths[slot], end - start)):
-                        grad_table[np.uint32(tokens[np.uint64(start + tap)]), first_tap + tap, column] += (
-                            value
-                        )
-            first_tap += widths[slot]
+    # A part owns one cache line of each word's row, so there is no race and the sums' order is fixed.
+    lines = -(-grad.shape[2] // _FILTERS_PER_CACHE_LINE)
+    for part in numba.prange(lines * width):
+        line, tap = np.int64(part) // width, np.int64(part) % width
+        low, high = line * _FILTERS_PER_CACHE_LINE, min((line + 1) * _FILTERS_PER_CACHE_LINE, grad.shape[2])
+        place = np.uint64(first_tap + tap)
+        for review in range(len(grad)):
+            start = offsets[review] + tap
+            if start < offsets[review + 1]:
+                for column in range(np.uint64(low), np.uint64(high)):
+                    word = np.uint32(tokens[np.uint64(start + winners[review, slot, column])])
+                    grad_table[word, place, column] += grad[review, slot, column]
+
+
+def _use_torchs_threads() -> int:
+    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    numba.set_num_threads(threads)
+    if torch.get_num_threads() > threads:  # Numba's first start sets OpenMP's count to all the cores.
+        torch.set_num_threads(threads)
+    return threads
 
 
 def forward(
     table: Tensor, tokens: Tensor, offsets: Tensor, widths: tuple[int, ...], best: Tensor, winners: Tensor
 ) -> None:
-    arrays, starts = (table.numpy(), tokens.numpy()), offsets.numpy()
-    parts = len(tokens) // _TOKENS_PER_PART + 1
-    cuts = np.searchsorted(starts, np.linspace(0, len(tokens), parts + 1))
+    cuts = np.searchsorted(offsets.numpy(), np.linspace(0, len(tokens), _use_torchs_threads() + 1))
     cuts[-1] = len(best)
-    outputs = best.numpy(), winners.numpy()
-
-    def encode(part: int) -> None:
-        low, high = cuts[part], cuts[part + 1]
-        for slot, width in enumerate(widths):
-            shape = ((0,) * table.shape[2],) * width
-            pieces = (output[low:high] for output in outputs)
-            _forward(*arrays, starts[low : high + 1], shape, slot, sum(widths[:slot]), *pieces)
-
-    run_parts(encode, parts, torch.get_num_threads())
+    inputs, outputs = (table.numpy(), tokens.numpy(), offsets.numpy(), cuts), (best.numpy(), winners.numpy())
+    for slot, width in enumerate(widths):
+        _forward_kernel(width, table.shape[2])(*inputs, slot, sum(widths[:slot]), *outputs)
 
 
 def backward(
-    grad: Tensor,
-    tokens: Tensor,
-    offsets: Tensor,
-    widths: tuple[int, ...],
-    winners: Tensor,
-    grad_table: Tensor,
+    grad: Tensor, tokens: Tensor, offsets: Tensor, widths: tuple[int, ...], winners: Tensor, grad_table: Tensor
 ) -> None:
-    # Threads own whole cache lines of filters, so there is no race and the sums' order is fixed.
-    lines = -(-grad.shape[2] // 16)
-    parts = min(lines, torch.get_num_threads())
-    cuts = [min(16 * (lines * part // parts), grad.shape[2]) for part in range(parts + 1)]
-    arrays = grad.numpy(), tokens.numpy(), offsets.numpy(), np.array(widths), winners.numpy()
-    run_parts(lambda part: _backward(*arrays, cuts[part], cuts[part + 1], grad_table.numpy()), parts, parts)
+    inputs, outputs = (grad.numpy(), tokens.numpy(), offsets.numpy()), (winners.numpy(), grad_table.numpy())
+    for slot, width in enumerate(widths):
+        _backward_kernel(*inputs, slot, sum(widths[:slot]), width, *outputs)

@@ -1,6 +1,6 @@
-"""Threads for the Numba kernels, which release the GIL.
+"""Threads for kernels that release the GIL.
 
-Numba's own thread pools are not used: one aborts in forked children, the other under concurrent callers.
+Serving does not use Numba's own pools: one aborts in forked children, the other under concurrent callers.
 """
 
 import os

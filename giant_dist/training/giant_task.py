@@ -35,6 +35,7 @@ class GiantTask:
     """`inputs` holds the token store and profiles, `by_item`, and each training row's `baseline`.
 
     `embeddings` are the graph's, zero for a node without edges. `base` predicts what the network adds to.
+    The last of the `words` stands for all rarer ones too.
     """
 
     def __init__(
@@ -52,7 +53,7 @@ class GiantTask:
         self._world, self._seed = world, config.seed
         self._config = settings = config.giant
         self._prior = Prior(prior.centroids.to(world.device), prior.variance)
-        self.profiles = Profiles(inputs, settings.max_words, world.device)
+        self.profiles = Profiles(inputs, settings.max_words, words - 1, world.device)
         batch_size = settings.batch_size or default_batch_size(len(splits.train))
         self._order = RunOrder(inputs["by_item"], batch_size, settings.run_length, config.seed)
         steps = self._order.steps_per_epoch * settings.epochs

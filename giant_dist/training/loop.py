@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
+from giant_dist.training.memory import keep_freed_memory
 from giant_dist.training.optimizer import Adam, table_names
 from giant_dist.training.snapshots import Snapshot, checkpoints_in, save_checkpoint
 from giant_dist.training.tracking import Tracker
@@ -72,6 +73,7 @@ class Progress:
 
 class Trainer:
     def __init__(self, task: Task, world: World) -> None:
+        keep_freed_memory()
         self.task, self.world = task, world
         self.optimizer = Adam(task.model, task.schedule.l2, world)
         self._forward = task.model

@@ -157,7 +157,8 @@ class Stages:
 
         inputs = self._world.per_node(build) | tokens.arrays("tokens")
         prior = Prior(torch.tensor(self.prior.arrays["centroids"]), self.prior.facts["variance"])
-        words, embeddings = self.dataset.manifest["counts"]["words"], self.prior.arrays["embeddings"]
+        counts = self.dataset.table("vocabulary", ["count"])["count"].to_numpy()
+        words, embeddings = int((counts >= settings.min_word_count).sum()) + 1, self.prior.arrays["embeddings"]
         return GiantTask(splits, inputs, words, embeddings, prior, base, self.config, self._world)
 
     @cached_property

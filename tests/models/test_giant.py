@@ -10,7 +10,7 @@ from giant_dist.models.giant import kl_annealing
 from giant_dist.training.world import World
 from tests.support import QUICK, awkward_rows, stages_of, write_dataset
 
-CAPS = ("max_user_reviews=4", "max_item_reviews=7", "max_words=10")
+CAPS = ("max_user_reviews=4", "max_item_reviews=7", "max_words=10", "min_word_count=9")
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_the_whole_model_equals_the_padded_one_in_values_and_gradients(task, dev
     fast, plain = task.model, copy.deepcopy(task.model)
     plain.text, plain.ids.sparse = PlainEncoder(plain.text), False
     batch = task.batch(1)
-    task.profiles = Padder(task.inputs, (4, 7), 10, device)
+    task.profiles = Padder(task.inputs, (4, 7), 10, fast.text.words.num_embeddings, device)
     terms = fast(batch), plain(task.batch(1))
     torch.testing.assert_close(*terms)
     for each in terms:

@@ -20,7 +20,7 @@ def test_equals_a_masked_softmax_even_when_the_left_out_review_holds_all_the_wei
         "tokens_offsets": np.arange(7),
     }
     queries = [(node, group) for node in range(len(PROFILES)) for group in (-1, 0, 1, 3, 4, 5)]
-    bags = Profiles(arrays, 10, device).batch(*torch.tensor(queries).T).bags
+    bags = Profiles(arrays, 10, 1, device).batch(*torch.tensor(queries).T).bags
     present = torch.tensor(
         [
             [review in PROFILES[node] and GROUP[review] != group for review in range(6)]

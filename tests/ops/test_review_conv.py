@@ -83,12 +83,12 @@ def test_triton_kernels_compile_for_sm_90(tmp_path):
     assert done.stdout.split() == ["True"] * 4, done.stderr
 
 
-def test_gathered_tokens_are_the_stores_even_above_32767(device):
+def test_gathered_tokens_are_the_stores_even_above_32767_with_rare_words_as_one(device):
     words = torch.tensor([65_534, 7, 40_000, 7, 0, 32_768, 9])
     store = words.to(torch.uint16).view(torch.int16).to(device)
     starts, lengths = torch.tensor([[4, 2, 0], [2, 0, 4]], device=device)
-    distinct, tokens, offsets = gather_tokens(store, starts, lengths)
-    assert distinct.tolist() == [0, 7, 32_768, 40_000, 65_534]
-    assert distinct[tokens].tolist() == [0, 32_768, 65_534, 7, 40_000, 7]
+    distinct, tokens, offsets = gather_tokens(store, starts, lengths, rare=65_000)
+    assert distinct.tolist() == [0, 7, 32_768, 40_000, 65_000]
+    assert distinct[tokens].tolist() == [0, 32_768, 65_000, 7, 40_000, 7]
     assert offsets.tolist() == [0, 2, 2, 6]
-    torch.testing.assert_close(renumber_on_device(store, starts, lengths), (distinct, tokens))
+    torch.testing.assert_close(renumber_on_device(store, starts, lengths, 65_000), (distinct, tokens))

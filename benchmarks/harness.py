@@ -1,0 +1,54 @@
+"""What the training benchmarks share."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from statistics import median
+
+import torch
+
+from giant_dist.config import build_config
+from giant_dist.formats.dataset import Dataset
+from giant_dist.formats.storage import Location
+from giant_dist.training.launch import settle
+from giant_dist.training.stages import Stages
+from giant_dist.training.tracking import Tracker
+from giant_dist.training.world import World, choose_device
+
+
+@contextmanager
+def workshop(dataset: str, *common: str) -> Iterator[Callable[..., Stages]]:
+    """Makes `Stages` for any settings. They share one folder, so that a stage they agree on runs once."""
+    data = Dataset.open(dataset)
+    with tempfile.TemporaryDirectory() as work:
+
+        def stages(*settings: str) -> Stages:
+            config = settle(build_config(assignments=[*common, *settings]), data)
+            return Stages(data, config, Location.of(work), World(choose_device(config.device)), Tracker())
+
+        yield stages
+
+
+def _now() -> float:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def seconds_per_step(step: Callable[[int], object], seconds: float = 10, warm_up: int = 2) -> float:
+    """The median of three rounds that take about `seconds` in all, after `warm_up` steps."""
+    for number in range(warm_up):
+        started = _now()
+        step(number)
+    count, rounds = max(1, int(seconds / 3 / (_now() - started))), []
+    for turn in range(3):
+        started = _now()
+        for number in range(count):
+            step(warm_up + turn * count + number)
+        rounds.append((_now() - started) / count)
+    return median(rounds)
+
+
+def show(label: str, value: str) -> None:
+    print(f"{label:<58}{value}", flush=True)

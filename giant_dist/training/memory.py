@@ -1,0 +1,18 @@
+"""The C allocator's settings for training."""
+
+import ctypes
+import platform
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks, for the rest of the process.
+
+    By default it hands each back to the kernel, and every step then pays a page fault for every page of
+    its tensors: a third of a LightGCN step on the CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
