@@ -48,6 +48,8 @@ def spark(name: str, engine: Engine) -> Iterator[SparkContext]:
         try:
             yield SparkContext._active_spark_context or _start(name, engine, cleanup)
         except Py4JError as error:
+            if _follows_interrupt(error):
+                raise KeyboardInterrupt from None
             raise GiantError(f"Spark failed: {_cause(error)}") from error
 
 
@@ -103,6 +105,13 @@ def _stop(context: SparkContext) -> None:
     server.handle_error = lambda *_: None  # The JVM now ends first, and so hangs up on it.
     threading.Thread(target=server.shutdown).start()
     context.stop()
+
+
+def _follows_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C breaks the connection to the JVM, and PySpark's next call then fails in its place."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _follows_interrupt(error.__context__)
+    )
 
 
 def _cause(error: Py4JError) -> str:
