@@ -32,7 +32,9 @@ class PaddedProfiles:
 class Padder:
     """Pads all reviews once, and looks a batch's profiles up."""
 
-    def __init__(self, inputs: Arrays, caps: tuple[int, int], max_words: int, words: int, device: torch.device) -> None:
+    def __init__(
+        self, inputs: Arrays, caps: tuple[int, int], max_words: int, words: int, device: torch.device
+    ) -> None:
         self._caps, self._device = caps, device
         tokens, profiles = Ragged.named("tokens", inputs), Ragged.named("profile", inputs)
         tokens = Ragged(tokens.values.clip(max=words - 1), tokens.offsets)
@@ -97,7 +99,9 @@ def plain_step(task: GiantTask, caps: tuple[int, int], max_words: int) -> Callab
     model, schedule = task.model, task.schedule
     task.profiles = Padder(task.inputs, caps, max_words, model.text.words.num_embeddings, model.head.device)
     model.text, model.ids.sparse = PlainEncoder(model.text), False
-    optimizer = torch.optim.Adam(model.parameters(), schedule.learning_rate, weight_decay=schedule.l2, fused=True)
+    optimizer = torch.optim.Adam(
+        model.parameters(), schedule.learning_rate, weight_decay=schedule.l2, fused=True
+    )
 
     def step(number: int) -> None:
         optimizer.zero_grad()

@@ -1,19 +1,20 @@
 """Explainable recommenders trained from reviews."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from giant_dist.errors import GiantError
 
 if TYPE_CHECKING:
+    from giant_dist.data.dgl_export import to_dgl
     from giant_dist.recommender import Recommender
 
-__all__ = ["GiantError", "Recommender"]
+__all__ = ["GiantError", "Recommender", "to_dgl"]
+_HOMES = {"Recommender": "giant_dist.recommender", "to_dgl": "giant_dist.data.dgl_export"}
 
 
 def __getattr__(name: str) -> object:
-    # On demand, so that `giant-dist --help` and Spark's executors do not pay for it.
-    if name == "Recommender":
-        from giant_dist.recommender import Recommender
-
-        return Recommender
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    # On demand, so that `giant-dist --help` and Spark's executors do not pay for them.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

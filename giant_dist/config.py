@@ -31,22 +31,28 @@ class LightGCNConfig:
     layers: Annotated[int, Within(0, 16)] = 3
     """Hops of propagation."""
     loss: Literal["softmax", "bpr"] = "softmax"
-    """Sampled softmax over cosines, or BPR over inner products."""
+    """Sampled softmax or BPR, over inner products."""
     temperature: Positive = 1.0
-    """Divides the cosines of the softmax loss."""
-    negatives: Width = 128
+    """Divides the scores in the loss."""
+    backend: Literal["native", "dgl"] = "native"
+    """What propagates. DGL needs the `dgl` extra."""
+    negatives: Width = 256
     """Items that each positive is compared with."""
     group_size: Width = 256
     """Positives that share their negatives."""
     batch_size: CountOrZero = 0
     """Positives a step, over all workers. 0 derives it from the number of edges."""
-    epochs: Count = 20
+    epochs: Count = 16
     """An epoch draws as many positives as there are edges."""
-    learning_rate: Positive = 0.03
+    learning_rate: Positive = 0.12
     decay: bool = True
     """Whether the rate falls linearly to zero."""
-    l2: Weight = 0.03
+    warm_up: Annotated[float, Within(0, 1)] = 0.15
+    """Share of the steps over which the rate rises. A small graph is at its best early, at a low rate."""
+    l2: Weight = 0.01
     """Penalty on the squared norm of the batch's own embeddings."""
+    small_graph_edges: CountOrZero = 800_000
+    """With fewer edges than this, `l2` grows by the square root of the shortfall, up to tenfold."""
     patience: CountOrZero = 5
     """Epochs without a better validation recall before stopping. 0 never stops early."""
 
@@ -57,11 +63,11 @@ class GiantConfig:
     """Clusters, and so latent dimensions and topics."""
     tau: Positive = 1.0
     """Temperature of the text's cluster distribution (Eq. 8)."""
-    beta: Weight = 1.0
+    beta: Weight = 3.0
     """Weight of the KL term (Eq. 9)."""
     edges: Literal["corpus_mean", "item_mean", "all"] = "corpus_mean"
     """The prior's graph keeps the ratings above this mean."""
-    prior_width: Positive = 0.05
+    prior_width: Positive = 0.1
     """Alpha squared of Eq. 5, as a multiple of the median squared distance to the nearest centroid."""
     kl_cycles: Count = 1
     """How often the KL schedule runs. It is off for half a cycle, then rises from 0.5 to 1."""
@@ -73,8 +79,10 @@ class GiantConfig:
     """Floor on the deviation of the latent noise."""
     residual: bool = True
     """Whether the network predicts what tuned biases leave over, or the whole rating."""
-    head_l2: Weight = 100.0
+    head_l2: Weight = 30.0
     """Penalty on the rating head's weights, against the sum of squared errors: it fades as data grows."""
+    id_l2: Weight = 0.1
+    """Penalty on the squared norms of a pair's ID features."""
     standardise: bool = True
     """Whether text vectors are centred and scaled to unit length before the variational encoder."""
     min_word_count: Count = 5
@@ -84,7 +92,7 @@ class GiantConfig:
     """Filters of each width. There are two widths, 2 and 3, and together they must equal `lightgcn.dim`."""
     attention_dim: Width = 32
     id_dim: Width = 64
-    max_words: Count = 400
+    max_words: Count = 128
     """Words read of a review."""
     max_user_reviews: Count = 32
     """Reviews in a user's profile."""
@@ -95,10 +103,10 @@ class GiantConfig:
     run_length: Count = 16
     """Pairs of one item that go into a batch together, so that they share its profile."""
     epochs: Count = 10
-    learning_rate: Positive = 0.005
+    learning_rate: Positive = 0.01
     decay: bool = True
     """Whether the rate falls linearly to zero."""
-    l2: Weight = 1e-4
+    l2: Weight = 5e-4
     """Weight decay of all parameters."""
 
 
@@ -108,7 +116,8 @@ class Config:
     """`auto` is GIANT for data with text, else LightGCN."""
     seed: Annotated[int, Within(0, 2**32 - 1)] = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    precision: Literal["float32", "float64"] = "float32"
+    precision: Literal["auto", "bfloat16", "float32", "float64"] = "auto"
+    """`bfloat16` rounds only the tables that are gathered from. `auto` does so where it is faster."""
     word_vectors: str = ""
     """A GloVe text file for choosing sentences. Without one, vectors come from the training reviews."""
     validation_sample: Count = 5000
@@ -119,6 +128,11 @@ class Config:
     """Time between checkpoints."""
     lightgcn: LightGCNConfig = field(default_factory=LightGCNConfig)
     giant: GiantConfig = field(default_factory=GiantConfig)
+
+    @property
+    def float_type(self) -> str:
+        """Of weights and sums."""
+        return "float64" if self.precision == "float64" else "float32"
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False)
@@ -136,6 +150,8 @@ class Config:
         }
 
 
+BPR_DEFAULTS = {"negatives": 128, "epochs": 60, "patience": 20, "learning_rate": 0.15, "l2": 1e-4}
+"""They replace the softmax loss's defaults where `lightgcn.loss` is `bpr`."""
 _INCIDENTAL = ("device", "checkpoint_seconds")
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -149,6 +165,8 @@ PRESETS: dict[str, dict[str, Any]] = {
             "patience": 50,
             "learning_rate": 0.001,
             "decay": False,
+            "warm_up": 0,
+            "small_graph_edges": 0,
             "l2": 1e-4,
         },
         "giant": {
@@ -156,6 +174,7 @@ PRESETS: dict[str, dict[str, Any]] = {
             "beta": 0.01,
             "residual": False,
             "head_l2": 0,
+            "id_l2": 0,
             "standardise": False,
             "min_word_count": 1,
             "word_dim": 300,
@@ -190,14 +209,21 @@ def build_config(
 
     config = Config()
     # The model goes first, because it decides what a plain name such as `epochs` means.
-    for key, value in sorted(changes, key=lambda change: change[0] != "model"):
-        owner, name, kind = _find(config, key)
-        setattr(owner, name, _convert(key, value, kind))
+    changes.sort(key=lambda change: change[0].lower() != "model")
+    _apply(config, changes)
+    if config.lightgcn.loss == "bpr":
+        _apply(config, [*_flatten({"lightgcn": BPR_DEFAULTS}), *changes])
     if config.model != "lightgcn" and config.lightgcn.dim != 2 * config.giant.filters:
         raise GiantError(
             "lightgcn.dim must be twice giant.filters, since GIANT's encoder starts at the centroids"
         )
     return config
+
+
+def _apply(config: Config, changes: list[tuple[str, Any]]) -> None:
+    for key, value in changes:
+        owner, name, kind = _find(config, key)
+        setattr(owner, name, _convert(key, value, kind))
 
 
 def _read_yaml(file: Location) -> Mapping[str, Any]:

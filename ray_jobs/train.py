@@ -1,5 +1,6 @@
 """The train command: `giant-dist train`, or `ray job submit -- python -m ray_jobs.train`."""
 
+import os
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,6 +37,9 @@ def train_with(dataset: str, out: str, config: "Config", workers: int, overwrite
 
     folder, data = Location.of(out), Dataset.open(dataset)
     refuse_if_lost(folder)
+    # OpenMP's threads spin for long by default. Beside any other busy program that makes training crawl.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
     from giant_dist.training.launch import Runner, launch, run_in_process
 

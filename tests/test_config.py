@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from giant_dist.config import Config, build_config
+from giant_dist.config import BPR_DEFAULTS, Config, build_config
 from giant_dist.errors import GiantError
 
 
@@ -20,6 +20,11 @@ def test_later_sources_win_and_plain_names_mean_the_chosen_model(tmp_path):
     )
     config = build_config(assignments=["epochs=7", "model=lightgcn"])
     assert (config.lightgcn.epochs, config.giant) == (7, Config().giant)
+
+
+def test_bpr_has_defaults_of_its_own_that_give_way_to_the_users():
+    lightgcn = build_config(assignments=["lightgcn.epochs=7", "lightgcn.loss=bpr"]).lightgcn
+    assert (lightgcn.epochs, lightgcn.l2) == (7, BPR_DEFAULTS["l2"])
 
 
 def test_a_models_own_file_is_accepted(tmp_path):

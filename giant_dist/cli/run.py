@@ -30,6 +30,8 @@ def run(
     min_reviews: Annotated[int, Option(help="Keep users and items with this many reviews.")] = 5,
     split: Annotated[SplitMethod, Option(help="How to hold out reviews.")] = "random",
     columns: Annotated[str | None, Option(help="user=..,item=..,rating=..,time=..,text=..")] = None,
+    date_format: Annotated[str | None, Option(help="How dates are written, such as %d/%m/%Y.")] = None,
+    encoding: Annotated[str, Option(help="The encoding of the text files.")] = "utf-8",
     model: Model = None,
     workers: Workers = 1,
     device: Device = None,
@@ -59,6 +61,8 @@ def run(
         min_reviews=min_reviews,
         split=split,
         columns=columns,
+        date_format=date_format,
+        encoding=encoding,
         overwrite=overwrite,
     )
     train_with(dataset, trained, settings, workers, overwrite)

@@ -85,4 +85,6 @@ class Dataset:
 
     def table(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
         schema = pa.schema([SCHEMAS[table].field(name) for name in columns or SCHEMAS[table].names])
-        return pa.Table.from_batches([batch.cast(schema) for batch in self.batches(table, schema.names)], schema)
+        return pa.Table.from_batches(
+            [batch.cast(schema) for batch in self.batches(table, schema.names)], schema
+        )

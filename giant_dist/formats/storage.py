@@ -100,9 +100,7 @@ class Location:
             for child in self.children():
                 child.copy_to(target / child.name)
         else:
-            fs.copy_files(
-                self.path, target.path, self.filesystem, target.filesystem, chunk_size=1 << 24
-            )
+            fs.copy_files(self.path, target.path, self.filesystem, target.filesystem, chunk_size=1 << 24)
 
     def move_to(self, target: "Location") -> None:
         """Move within one store. Object stores cannot rename, so there it is a copy."""

@@ -43,10 +43,12 @@ class Giant(nn.Module):
     centroids: Tensor
     centre: Tensor
 
-    def __init__(self, words: int, nodes: int, centroids: Tensor, config: GiantConfig) -> None:
+    def __init__(
+        self, words: int, nodes: int, centroids: Tensor, config: GiantConfig, bfloat16: bool
+    ) -> None:
         super().__init__()
         self.config = config
-        self.text = ReviewEncoder(words, config)
+        self.text = ReviewEncoder(words, config, bfloat16)
         k, dim = centroids.shape
         self.register_buffer("centroids", centroids, persistent=False)
         self.register_buffer("centre", torch.zeros(dim))
@@ -88,18 +90,21 @@ class Giant(nn.Module):
         """The mean of z, [queries, k]. Its largest dimension is the cluster."""
         return self.encoder(self.standardise(text)).relu()
 
-    def factors(self, z: Tensor, profiles: ProfileBatch, users: int) -> tuple[Tensor, Tensor]:
+    def id_features(self, profiles: ProfileBatch) -> Tensor:
+        """Epsilon, [queries, id_dim]."""
+        return self.ids(profiles.nodes).index_select(0, profiles.bags.query_node)
+
+    def factors(self, z: Tensor, ids: Tensor, users: int) -> tuple[Tensor, Tensor]:
         """Zeta [queries, id_dim] and the bias [queries], where the first `users` queries are users."""
-        ids = self.ids(profiles.nodes).index_select(0, profiles.bags.query_node)
-        topics = torch.cat([self.to_factors[0](z[:users]), self.to_factors[1](z[users:])])
+        of_users, of_items = z.split([users, len(z) - users])
+        topics = torch.cat([self.to_factors[0](of_users), self.to_factors[1](of_items)])
         # Tuned biases are already as large as the data supports; learning more undoes their shrinkage.
         return topics + ids, self.id_bias(ids)[:, 0] * (not self.config.residual)
 
-    def rate(self, z: Tensor, profiles: ProfileBatch) -> Tensor:
-        """What is added to each pair's baseline. [2 * pairs, k] -> [pairs]"""
-        pairs = len(z) // 2
-        factors, bias = self.factors(z, profiles, pairs)
-        return interaction(factors[:pairs], factors[pairs:], self.head) + bias[:pairs] + bias[pairs:]
+    def rate(self, z: Tensor, ids: Tensor) -> Tensor:
+        """What is added to each pair's baseline. Users, then items, [2 * pairs, ...] -> [pairs]"""
+        factors, bias = (part.unflatten(0, (2, len(z) // 2)) for part in self.factors(z, ids, len(z) // 2))
+        return interaction(*factors.unbind(), self.head) + bias.sum(0)
 
     def forward(self, batch: PairBatch) -> dict[str, Tensor]:
         """Eq. 11 and its four terms."""
@@ -107,7 +112,8 @@ class Giant(nn.Module):
         text = self.standardise(self.text(batch.profiles), batch.pool)
         z = self.encoder(text).relu() + (config.min_deviation + softplus(self.deviation(text))) * batch.noise
 
-        predicted = self.rate(z, batch.profiles)
+        ids = self.id_features(batch.profiles)
+        predicted = self.rate(z, ids)
         rating = (predicted - (predicted if batch.target is None else batch.target)).square().sum()
         reconstruction = (self.decoder(z) - text.detach()).square().mean(1).sum()  # Eq. 10
         log_eta = (z * self.log_phi.exp() / config.tau).log_softmax(1)  # Eq. 8
@@ -121,6 +127,7 @@ class Giant(nn.Module):
             + config.beta * batch.kl_weight * kl
             + config.centroid_weight * batch.centroid_weight * centroid
             + batch.head_penalty * self.head.square().sum()
+            + config.id_l2 * batch.weight * ids.square().sum()
         )
         return {
             "loss": loss,

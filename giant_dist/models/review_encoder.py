@@ -19,8 +19,9 @@ def row_table(rows: int, dim: int) -> nn.Embedding:
 
 
 class ReviewEncoder(nn.Module):
-    def __init__(self, words: int, config: GiantConfig) -> None:
+    def __init__(self, words: int, config: GiantConfig, bfloat16: bool) -> None:
         super().__init__()
+        self.bfloat16 = bfloat16
         self.dim = len(WIDTHS) * config.filters
         self.words = row_table(words, config.word_dim)
         # [word_dim, taps, filters], drawn as `nn.Conv1d` draws its weights.
@@ -40,7 +41,9 @@ class ReviewEncoder(nn.Module):
     def encode(self, reviews: Reviews) -> Tensor:
         """[reviews, dim]"""
         table = (self.words(reviews.words) @ self.taps.flatten(1)).unflatten(1, self.taps.shape[1:])
-        return (conv_max(table, reviews.tokens, reviews.offsets, WIDTHS).flatten(1) + self.bias).relu()
+        return (
+            conv_max(table, reviews.tokens, reviews.offsets, WIDTHS, self.bfloat16).flatten(1) + self.bias
+        ).relu()
 
     def forward(self, batch: ProfileBatch) -> Tensor:
         """[queries, dim]"""

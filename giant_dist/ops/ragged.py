@@ -12,7 +12,10 @@ def offsets_of(lengths: Tensor) -> Tensor:
 
 def spans(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Every position of the spans `[start, start + length)`, in order, and the span that each is in."""
-    owner = torch.repeat_interleave(lengths)
+    if lengths.is_cpu:  # torch's own starts its threads for it, and takes several times as long.
+        owner = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths.numpy()))
+    else:
+        owner = torch.repeat_interleave(lengths)
     shift = starts - offsets_of(lengths)[:-1]
     return torch.arange(len(owner), device=starts.device) + shift[owner], owner
 
@@ -39,7 +42,9 @@ def renumber_on_device(store: Tensor, starts: Tensor, lengths: Tensor, rare: int
 
 
 @numba.njit(cache=True, nogil=True)
-def _renumber(store: np.ndarray, starts: np.ndarray, offsets: np.ndarray, rare: int, tokens: np.ndarray) -> np.ndarray:
+def _renumber(
+    store: np.ndarray, starts: np.ndarray, offsets: np.ndarray, rare: int, tokens: np.ndarray
+) -> np.ndarray:
     # Copying first, in a loop of its own, lets the reads from a store far larger than the cache overlap.
     for span in range(len(starts)):
         target = tokens[offsets[span] : offsets[span + 1]]

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-_SCORES_PER_CHUNK = {"cpu": 1 << 19, "cuda": 1 << 27}
+_CPU_SCORES_PER_CHUNK, _GPU_SCORES_PER_CHUNK = 1 << 19, 1 << 27
 
 
 def _softmax(scores: Tensor, positive: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -32,7 +32,8 @@ class _RankingLoss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, vectors: Tensor, kind: str, temperature: float, *nodes: Tensor) -> Tensor:
         total, grad = vectors.new_zeros(()), torch.zeros_like(vectors)
-        groups = max(_SCORES_PER_CHUNK[vectors.device.type] // (nodes[0].shape[1] * nodes[2].shape[1]), 1)
+        scores = _CPU_SCORES_PER_CHUNK if vectors.is_cpu else _GPU_SCORES_PER_CHUNK
+        groups = max(scores // (nodes[0].shape[1] * nodes[2].shape[1]), 1)
         for chunk in zip(*(each.split(groups) for each in nodes), strict=True):
             users, positives, negatives = (
                 vectors.index_select(0, each.flatten()).unflatten(0, each.shape) for each in chunk
@@ -52,7 +53,7 @@ class _RankingLoss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return ctx.saved_tensors[0] * grads[0], *[None] * 5
+        return ctx.saved_tensors[0].mul_(grads[0]), *[None] * 5
 
 
 def ranking_loss(
@@ -63,6 +64,22 @@ def ranking_loss(
     vectors: [nodes, dim]; users and positives: [groups, group_size] nodes; negatives: [groups, negatives]
     """
     return _RankingLoss.apply(vectors, kind, temperature, users, positives, negatives)
+
+
+class _SquaredNorms(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, table: Tensor) -> Tensor:
+        ctx.save_for_backward(table)
+        return torch.linalg.vector_norm(table, dim=1).square_()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        return ctx.saved_tensors[0] * (2 * grads[0][:, None])
+
+
+def squared_norms(table: Tensor) -> Tensor:
+    """[rows, dim] -> [rows], in one pass over the table each way where autograd would take five."""
+    return _SquaredNorms.apply(table)
 
 
 def add_rows(target: Tensor, rows: Tensor, values: Tensor) -> None:

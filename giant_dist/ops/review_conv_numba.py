@@ -1,8 +1,4 @@
-"""The CPU kernels of `review_conv`.
-
-They use Numba's own threads. On Linux those are torch's OpenMP threads, which would otherwise spin on
-the cores after each of torch's operators while the kernel runs.
-"""
+"""The CPU kernels of `review_conv`."""
 
 from collections.abc import Callable
 from functools import cache
@@ -10,19 +6,25 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 from torch import Tensor
 
+from giant_dist.ops.vector_kernels import intrinsic, use_torchs_threads
+
 _FILTERS_PER_CACHE_LINE = 16
-_intrinsic: Any = intrinsic(prefer_literal=True)
 
 
-@_intrinsic
+@intrinsic
 def _scan_windows(
-    typing_context: Any, table: Any, first_tap: Any, tokens: Any, span: Any, lanes: Any, best: Any, winners: Any
+    typing_context: Any,
+    table: Any,
+    first_tap: Any,
+    tokens: Any,
+    span: Any,
+    lanes: Any,
+    best: Any,
+    winners: Any,
 ) -> Any:
     """Write the largest sum of `table[tokens[t + j], first_tap + j]` over j, and its t, for every filter.
 
@@ -85,7 +87,9 @@ def _forward_kernel(width: int, filters: int) -> Callable[..., None]:
             for review in range(cuts[part], cuts[part + 1]):
                 words = tokens[offsets[review] : offsets[review + 1]]
                 if len(words) >= width:
-                    _scan_windows(table, first_tap, words, width, filters, best[review, slot], winners[review, slot])
+                    _scan_windows(
+                        table, first_tap, words, width, filters, best[review, slot], winners[review, slot]
+                    )
                     continue
                 for column in range(filters):
                     best[review, slot, column] = winners[review, slot, column] = 0
@@ -120,18 +124,11 @@ def _backward_kernel(
                     grad_table[word, place, column] += grad[review, slot, column]
 
 
-def _use_torchs_threads() -> int:
-    threads = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-    numba.set_num_threads(threads)
-    if torch.get_num_threads() > threads:  # Numba's first start sets OpenMP's count to all the cores.
-        torch.set_num_threads(threads)
-    return threads
-
-
 def forward(
     table: Tensor, tokens: Tensor, offsets: Tensor, widths: tuple[int, ...], best: Tensor, winners: Tensor
 ) -> None:
-    cuts = np.searchsorted(offsets.numpy(), np.linspace(0, len(tokens), _use_torchs_threads() + 1))
+    table = table.to(best.dtype)  # Here bfloat16 only rounds, which shows what it would do on a GPU.
+    cuts = np.searchsorted(offsets.numpy(), np.linspace(0, len(tokens), use_torchs_threads() + 1))
     cuts[-1] = len(best)
     inputs, outputs = (table.numpy(), tokens.numpy(), offsets.numpy(), cuts), (best.numpy(), winners.numpy())
     for slot, width in enumerate(widths):
@@ -139,7 +136,12 @@ def forward(
 
 
 def backward(
-    grad: Tensor, tokens: Tensor, offsets: Tensor, widths: tuple[int, ...], winners: Tensor, grad_table: Tensor
+    grad: Tensor,
+    tokens: Tensor,
+    offsets: Tensor,
+    widths: tuple[int, ...],
+    winners: Tensor,
+    grad_table: Tensor,
 ) -> None:
     inputs, outputs = (grad.numpy(), tokens.numpy(), offsets.numpy()), (winners.numpy(), grad_table.numpy())
     for slot, width in enumerate(widths):

@@ -31,19 +31,19 @@ def forward_kernel(
     real = columns < FILTERS
 
     # Each of the block's rows keeps its own maximum, so that the reduction across threads happens once.
-    top = tl.full((BLOCK, LANES), float("-inf"), table.dtype.element_ty)
+    top = tl.full((BLOCK, LANES), float("-inf"), best.dtype.element_ty)
     winner = tl.zeros((BLOCK, LANES), tl.int32)
     first = 0
     while first < windows:  # Triton 3.6's interpreter cannot `range` over a loaded value.
         at = first + tl.arange(0, BLOCK)
-        total = tl.zeros((BLOCK, LANES), table.dtype.element_ty)
+        total = tl.zeros((BLOCK, LANES), best.dtype.element_ty)
         for tap in tl.static_range(WIDTH):
             inside = at + tap < length
             word = tl.load(tokens + start + at + tap, mask=inside, other=0)
             row = (word * TAPS + FIRST_TAP + tap) * FILTERS
             total += tl.load(
                 table + row[:, None] + columns[None, :], mask=inside[:, None] & real[None, :], other=0.0
-            )
+            ).to(best.dtype.element_ty)
         better = (total > top) & (at < windows)[:, None]
         top = tl.where(better, total, top)
         winner = tl.where(better, at[:, None], winner)

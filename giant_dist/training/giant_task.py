@@ -21,10 +21,12 @@ from giant_dist.training.world import World
 
 QUERIES_PER_CHUNK = 8192
 MAX_STEPS_BETWEEN_VALIDATIONS = 500
+RMSE_TOLERANCE = 0.001
+"""The clusters keep improving while RMSE only wavers, so later weights win a near tie."""
 
 
 def default_batch_size(reviews: int) -> int:
-    return int(np.clip(2 ** round(np.log2(reviews / 16)), 64, 4096))
+    return int(np.clip(2 ** round(np.log2(reviews / 8)), 64, 4096))
 
 
 def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
@@ -50,39 +52,45 @@ class GiantTask:
         world: World,
     ) -> None:
         self._splits, self.inputs, self._embeddings, self._base = splits, inputs, embeddings, base
-        self._world, self._seed = world, config.seed
+        self.world, self._seed = world, config.seed
         self._config = settings = config.giant
         self._prior = Prior(prior.centroids.to(world.device), prior.variance)
         self.profiles = Profiles(inputs, settings.max_words, words - 1, world.device)
         batch_size = settings.batch_size or default_batch_size(len(splits.train))
-        self._order = RunOrder(inputs["by_item"], batch_size, settings.run_length, config.seed)
-        steps = self._order.steps_per_epoch * settings.epochs
+        self.order = RunOrder(inputs["by_item"], batch_size, settings.run_length, config.seed)
+        steps = self.order.steps_per_epoch * settings.epochs
         self.schedule = Schedule(
             steps=steps,
-            validate_every=min(self._order.steps_per_epoch, MAX_STEPS_BETWEEN_VALIDATIONS),
+            validate_every=min(self.order.steps_per_epoch, MAX_STEPS_BETWEEN_VALIDATIONS),
             learning_rate=settings.learning_rate,
             decay=settings.decay,
             objective="valid_rmse",
             maximize=False,
             l2=settings.l2,
+            tolerance=RMSE_TOLERANCE,
             # The KL term has then risen to its full weight for the first time.
             first_candidate=-(-3 * steps // (4 * settings.kl_cycles)),
         )
-        self.model = world.place(lambda: Giant(words, splits.nodes, prior.centroids, settings), config)
+        bfloat16 = config.precision == "bfloat16" or (
+            config.precision == "auto" and world.device.type == "cuda"
+        )
+        self.model = world.place(
+            lambda: Giant(words, splits.nodes, prior.centroids, settings, bfloat16), config
+        )
         self._valid = splits.valid[fixed_sample(len(splits.valid), config.validation_sample)]
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self._world.device, self.model.head.dtype)
+        return torch.from_numpy(values).to(self.world.device, self.model.head.dtype)
 
     def _nodes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return np.concatenate([users, items + self._splits.users], dtype=np.int64)
 
     def batch(self, step: int) -> PairBatch:
-        return self.pairs(self._order.rows_of(step), step)
+        return self.pairs(self.order.rows_of(step), step)
 
     def pairs(self, everyone: np.ndarray, step: int) -> PairBatch:
         """This worker's slice of the training rows `everyone`."""
-        world, train, steps = self._world, self._splits.train, self.schedule.steps
+        world, train, steps = self.world, self._splits.train, self.schedule.steps
         share = world.share(len(everyone))
         rows = everyone[share]
         nodes = self._nodes(train.user[rows], train.item[rows])
@@ -113,7 +121,9 @@ class GiantTask:
         for chunk in _chunks(nodes):
             profiles = self.profiles.batch(torch.from_numpy(chunk))
             z = self.model.latent(self.model.text(profiles))
-            factors, bias = self.model.factors(z, profiles, int((chunk < self._splits.users).sum()))
+            factors, bias = self.model.factors(
+                z, self.model.id_features(profiles), int((chunk < self._splits.users).sum())
+            )
             embeddings = self._tensor(self._embeddings[chunk])
             graph = self._prior.log_probabilities(embeddings).argmax(1).where(embeddings.any(1), -1)
             text = z.argmax(1).where(self._tensor(offsets[chunk + 1] - offsets[chunk]) > 0, -1)
@@ -162,7 +172,7 @@ class GiantTask:
         return cluster_agreement(text[both], graph[both], self._config.k) if both.any() else {}
 
     def validate(self) -> dict[str, float]:
-        return self._world.from_leader(self._validate) if len(self._valid) else {}
+        return self.world.from_leader(self._validate) if len(self._valid) else {}
 
     def _validate(self) -> dict[str, float]:
         valid = self._valid

@@ -1,5 +1,8 @@
 """LightGCN on one graph, for the training loop."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -9,17 +12,20 @@ from giant_dist.data.rows import Splits
 from giant_dist.evaluation.metrics import CUTOFF, RankingTest
 from giant_dist.models.lightgcn import LightGCN
 from giant_dist.models.scoring import Ranker
+from giant_dist.ops.propagation import mean_of_hops
+from giant_dist.ops.propagation_dgl import DglHop
 from giant_dist.training.loop import Schedule
 from giant_dist.training.world import World
 
-STEPS_PER_EPOCH = 12
+STEPS_PER_EPOCH = 24
 MAX_BATCH = 1 << 21
 
 
 class LightGCNTask:
     def __init__(self, splits: Splits, graph: Graph, config: Config, world: World) -> None:
         self._graph, self._world, self._seed = graph, world, config.seed
-        self._config = settings = config.lightgcn
+        shortfall = float(np.clip(config.lightgcn.small_graph_edges / graph.edges, 1, 100))
+        self._config = settings = replace(config.lightgcn, l2=config.lightgcn.l2 * shortfall**0.5)
         # Every step walks the whole graph, so the batch grows with it and the number of steps does not.
         batch_size = settings.batch_size or min(graph.edges / STEPS_PER_EPOCH, MAX_BATCH)
         self._groups = max(1, round(batch_size / settings.group_size))
@@ -31,9 +37,16 @@ class LightGCNTask:
             decay=settings.decay,
             objective=f"valid_recall_at_{CUTOFF}",
             maximize=True,
+            warm_up=settings.warm_up,
             patience=settings.patience,
         )
-        self.model = world.place(lambda: LightGCN(splits.nodes, graph.adjacency, settings), config)
+        bfloat16 = config.precision in ("auto", "bfloat16")
+        layers = (
+            partial(mean_of_hops, DglHop(graph.adjacency))
+            if settings.backend == "dgl"
+            else graph.adjacency.layers(bfloat16)
+        )
+        self.model = world.place(lambda: LightGCN(splits.nodes, layers, settings), config)
         self._test = RankingTest(splits, "valid", config.validation_sample) if len(splits.valid) else None
 
     def batch(self, step: int) -> EdgeBatch:

@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
+from giant_dist.training.feed import Feed
 from giant_dist.training.memory import keep_freed_memory
 from giant_dist.training.optimizer import Adam, table_names
 from giant_dist.training.snapshots import Snapshot, checkpoints_in, save_checkpoint
@@ -27,13 +28,18 @@ class Schedule:
     objective: str
     """The validation metric that picks the best weights."""
     maximize: bool
+    warm_up: float = 0.0
+    """The share of the steps over which the rate rises from zero."""
     l2: float = 0.0
     patience: int = 0
     first_candidate: int = 0
     """Weights after fewer steps than this are never picked."""
+    tolerance: float = 0.0
+    """Later weights are picked over earlier ones unless they are worse than the best by more than this."""
 
     def rate(self, step: int) -> float:
-        return self.learning_rate * (1 - step / self.steps if self.decay else 1)
+        rise = min((step + 1) / (self.warm_up * self.steps + 1), 1)
+        return self.learning_rate * rise * (1 - step / self.steps if self.decay else 1)
 
 
 class Task(Protocol):
@@ -54,7 +60,8 @@ class Task(Protocol):
 @dataclass
 class Progress:
     step: int = 0
-    best_step: int = 0
+    kept_step: int = 0
+    kept_score: float | None = None
     best_score: float | None = None
     misses: int = 0
     history: list[dict[str, float]] = field(default_factory=list)
@@ -65,10 +72,12 @@ class Progress:
             return
         score = metrics.get(schedule.objective)
         sign = 1 if schedule.maximize else -1
-        if score is None or self.best_score is None or sign * score >= sign * self.best_score:
-            self.best_step, self.best_score, self.misses = self.step, score, 0
-        else:
-            self.misses += 1
+        gain = 0.0 if score is None or self.best_score is None else sign * (score - self.best_score)
+        self.misses = 0 if gain >= 0 else self.misses + 1
+        if gain >= 0:
+            self.best_score = score
+        if gain >= -schedule.tolerance:
+            self.kept_step, self.kept_score = self.step, score
 
 
 class Trainer:
@@ -76,7 +85,7 @@ class Trainer:
         keep_freed_memory()
         self.task, self.world = task, world
         self.optimizer = Adam(task.model, task.schedule.l2, world)
-        self._forward = task.model
+        self._feed, self._forward = Feed(task.batch, world.device), task.model
         if world.size > 1:
             # NCCL cannot reduce sparse gradients, so the optimiser exchanges the tables' rows itself.
             ignored = table_names(task.model)
@@ -84,7 +93,12 @@ class Trainer:
             self._forward = DistributedDataParallel(task.model, init_sync=False, broadcast_buffers=False)
 
     def step(self, step: int) -> dict[str, Tensor]:
-        terms = self._forward(self.task.batch(step))
+        with self._feed.batch(step) as batch:
+            return self.learn(batch, step)
+
+    def learn(self, batch: Any, step: int) -> dict[str, Tensor]:
+        """With one worker, nothing here waits for the GPU."""
+        terms = self._forward(batch)
         terms["loss"].backward()
         self.optimizer.step(step + 1, self.task.schedule.rate(step))
         return {name: value.detach() for name, value in terms.items()}
@@ -117,7 +131,7 @@ class Trainer:
             progress.step = steps.stop
             progress.record(metrics, schedule)
             tracker.log(name, progress.step, metrics)
-            if progress.best_step == progress.step:
+            if progress.kept_step == progress.step:
                 for key, value in best.items():
                     value.copy_(weights[key])
             if world.leads and time.monotonic() - saved_at >= checkpoint_seconds:

@@ -40,7 +40,7 @@ class Stages:
         self, dataset: Dataset, config: Config, work: Location, world: World, tracker: Tracker
     ) -> None:
         self.dataset, self.config = dataset, config
-        self._work, self._world, self._tracker = work, world, tracker
+        self._work, self.world, self._tracker = work, world, tracker
         self.splits = Splits.of_arrays(world.per_node(lambda _: read_splits(dataset).arrays()))
         self._common = (dataset.fingerprint, config.seed, config.precision, config.validation_sample)
 
@@ -48,27 +48,25 @@ class Stages:
         """`compute` gets a folder for checkpoints, and returns the result on the leading worker."""
         folder = self._work / digest(title, self._common, key)
         self._tracker.begin(title)
-        finished = self._world.from_leader(lambda: Snapshot.exists(folder / "result"))
+        finished = self.world.from_leader(lambda: Snapshot.exists(folder / "result"))
         if not finished:
             if result := compute(folder / "checkpoints"):
                 result.save(folder / "result")
                 (folder / "checkpoints").delete()
-            self._world.gather(None)
+            self.world.gather(None)
         result = Snapshot.load(folder / "result")
         self._tracker.end("kept from the interrupted run" if finished else result.facts["note"])
         return result
 
     def _fit(self, name: str, task: Task, checkpoints: Location) -> Progress:
-        return Trainer(task, self._world).fit(
-            name, self._tracker, checkpoints, self.config.checkpoint_seconds
-        )
+        return Trainer(task, self.world).fit(name, self._tracker, checkpoints, self.config.checkpoint_seconds)
 
     @cached_property
     def biases(self) -> Snapshot:
         """A `Rater`'s arrays, for data with ratings."""
 
         def compute(_: Location) -> Snapshot | None:
-            if not self._world.leads:
+            if not self.world.leads:
                 return None
             splits, shrinkage = self.splits, tune_shrinkage(self.splits)
             fitted, ratings = fit_biases(splits, shrinkage), splits.train.rating
@@ -86,11 +84,11 @@ class Stages:
         """A `Ranker`'s arrays."""
 
         def compute(checkpoints: Location) -> Snapshot | None:
-            arrays = self._world.per_node(lambda _: graph_arrays(self.splits, edges, self.config.precision))
-            graph = Graph(arrays, self.splits.users, self._world.device)
-            task = LightGCNTask(self.splits, graph, self.config, self._world)
+            arrays = self.world.per_node(lambda _: graph_arrays(self.splits, edges, self.config.float_type))
+            graph = Graph(arrays, self.splits.users, self.world.device)
+            task = LightGCNTask(self.splits, graph, self.config, self.world)
             progress = self._fit(name, task, checkpoints)
-            return Snapshot(vars(task.ranker()), _facts(progress, task)) if self._world.leads else None
+            return Snapshot(vars(task.ranker()), _facts(progress, task)) if self.world.leads else None
 
         title = "LightGCN" if name == "lightgcn" else "LightGCN for the prior"
         return self._stage(title, (asdict(self.config.lightgcn), key), compute)
@@ -113,12 +111,12 @@ class Stages:
         graph, settings = self.prior_graph.arrays, self.config.giant
 
         def compute(_: Location) -> Snapshot | None:
-            if not self._world.leads:
+            if not self.world.leads:
                 return None
             embeddings = np.concatenate([graph["user_vectors"], graph["item_vectors"]])
             linked = np.flatnonzero(np.concatenate([graph["user_reviews"], graph["item_reviews"]]))
             prior = fit_prior(
-                embeddings, linked, settings.k, settings.prior_width, self.config.seed, self._world.device
+                embeddings, linked, settings.k, settings.prior_width, self.config.seed, self.world.device
             )
             alone = len(embeddings) - len(linked)
             note = f"{settings.k} clusters of {len(linked):,} nodes, {alone:,} without edges left out"
@@ -136,7 +134,7 @@ class Stages:
             copy_tokens(self.dataset, self.splits.train, folder)
             return {}
 
-        return Ragged.named("tokens", self._world.per_node(build))
+        return Ragged.named("tokens", self.world.per_node(build))
 
     def giant_task(self) -> GiantTask:
         splits, settings, tokens = self.splits, self.config.giant, self.tokens
@@ -155,11 +153,14 @@ class Stages:
                 arrays["baseline"] = np.full(len(splits.train), base.scale[1])
             return arrays
 
-        inputs = self._world.per_node(build) | tokens.arrays("tokens")
+        inputs = self.world.per_node(build) | tokens.arrays("tokens")
         prior = Prior(torch.tensor(self.prior.arrays["centroids"]), self.prior.facts["variance"])
         counts = self.dataset.table("vocabulary", ["count"])["count"].to_numpy()
-        words, embeddings = int((counts >= settings.min_word_count).sum()) + 1, self.prior.arrays["embeddings"]
-        return GiantTask(splits, inputs, words, embeddings, prior, base, self.config, self._world)
+        words, embeddings = (
+            int((counts >= settings.min_word_count).sum()) + 1,
+            self.prior.arrays["embeddings"],
+        )
+        return GiantTask(splits, inputs, words, embeddings, prior, base, self.config, self.world)
 
     @cached_property
     def giant(self) -> Snapshot:
@@ -168,7 +169,7 @@ class Stages:
         def compute(checkpoints: Location) -> Snapshot | None:
             task = self.giant_task()
             progress = self._fit("giant", task, checkpoints)
-            if not self._world.leads:
+            if not self.world.leads:
                 return None
             nodes = np.arange(self.splits.nodes)
             described = task.describe(nodes)
@@ -189,7 +190,7 @@ class Stages:
 
 
 def _facts(progress: Progress, task: Task) -> dict[str, object]:
-    note = f"step {progress.best_step:,} of {progress.step:,} kept"
-    if progress.best_score is not None:
-        note += f", {task.schedule.objective} {progress.best_score:.4f}"
+    note = f"step {progress.kept_step:,} of {progress.step:,} kept"
+    if progress.kept_score is not None:
+        note += f", {task.schedule.objective} {progress.kept_score:.4f}"
     return {"note": note, "curve": progress.history}

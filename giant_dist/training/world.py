@@ -58,7 +58,7 @@ class World:
         """A new model on this worker's device, with the same weights on every worker."""
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(config.seed)
-            return build().to(self.device, getattr(torch, config.precision))
+            return build().to(self.device, getattr(torch, config.float_type))
 
     def random(self, seed: int, step: int) -> torch.Generator:
         """The same stream on every worker, for one step."""

@@ -77,6 +77,7 @@ def test_the_loss_is_equation_11(task):
         "centroid": np.sum((w["encoder.weight"] - model.centroids.cpu().numpy()) ** 2),
     }
     total = sum(expected.values()) + (0.7 * 0.6 - 1) * expected["kl"] + 0.2 * w["head"] @ w["head"]
+    total += 0.1 * np.sum(ids**2) / pairs
     assert terms == pytest.approx({**expected, "loss": total})
     assert not batch.has_prior.all()
     assert not present.all()

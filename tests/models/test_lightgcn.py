@@ -1,3 +1,6 @@
+from functools import partial
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +9,8 @@ from giant_dist.config import LightGCNConfig
 from giant_dist.data.graph import EdgeBatch, Graph, choose_edges, graph_arrays
 from giant_dist.data.rows import Rows, Splits, read_splits
 from giant_dist.models.lightgcn import LightGCN
-from giant_dist.ops.propagation import propagate
+from giant_dist.ops.propagation import Adjacency, mean_of_hops, propagate
+from giant_dist.ops.propagation_dgl import DglHop
 from tests.support import awkward_rows, write_dataset
 
 
@@ -28,20 +32,40 @@ def dense_propagation(splits, embeddings, layers):
     return torch.stack([hop.matrix_power(power) @ embeddings for power in range(layers + 1)]).mean(0)
 
 
-@pytest.mark.parametrize("layers", [0, 1, 3])
-def test_propagation_equals_dense_in_values_and_gradients(splits, device, layers):
+HOPS = {
+    "default": Adjacency.layers,
+    "whole rows": lambda matrix: partial(mean_of_hops, matrix.hop()),
+    "cut rows": lambda matrix: partial(mean_of_hops, matrix.hop(edges_per_bag=3)),
+    "dgl": lambda matrix: partial(mean_of_hops, DglHop(matrix)),
+}
+
+
+@pytest.mark.parametrize("hop", HOPS)
+@pytest.mark.parametrize("layers", [0, 3])
+def test_propagation_equals_dense_in_values_and_gradients(splits, device, layers, hop):
+    if hop == "dgl" and (device.type == "cuda" or not find_spec("dgl")):
+        pytest.skip("needs the dgl extra, which is built for the CPU")
     embeddings = torch.randn(splits.nodes, 5, dtype=torch.float64, device=device, requires_grad=True)
-    fast = propagate(graph_of(splits, device).adjacency, embeddings, layers)
+    fast = propagate(HOPS[hop](graph_of(splits, device).adjacency), embeddings, layers)
     plain = dense_propagation(splits, embeddings, layers)
     upstream = torch.randn_like(plain)
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(*(torch.autograd.grad(out, embeddings, upstream) for out in (fast, plain)))
 
 
+@pytest.mark.parametrize("dim", [64, 6, 5])
+def test_bfloat16_propagation_is_within_its_rounding_of_dense(splits, device, dim):
+    embeddings = torch.rand(splits.nodes, dim, device=device)
+    fast = propagate(graph_of(splits, device).adjacency.layers(bfloat16=True), embeddings, 3)
+    torch.testing.assert_close(
+        fast.double(), dense_propagation(splits, embeddings.double(), 3), rtol=2**-7, atol=0
+    )
+
+
 @pytest.mark.parametrize("loss", ["softmax", "bpr"])
 def test_loss_equals_the_one_written_out_pair_by_pair(splits, device, loss):
     graph, config = graph_of(splits, device), LightGCNConfig(dim=5, loss=loss, l2=0.3, temperature=0.5)
-    model = LightGCN(splits.nodes, graph.adjacency, config).to(device, torch.float64)
+    model = LightGCN(splits.nodes, graph.adjacency.layers(), config).to(device, torch.float64)
     users, positives, negatives = graph.draw(3, 4, 6, torch.Generator(device).manual_seed(0))
     fast = model(EdgeBatch(users, positives, negatives, 1 / 12))["loss"]
 

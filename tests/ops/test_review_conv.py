@@ -24,12 +24,14 @@ def dense(table, tokens, offsets, widths):
     return torch.stack(reviews)
 
 
-def check(device, dtype, widths, filters, lengths=LENGTHS, words=9):
+def check(device, dtype, widths, filters, lengths=LENGTHS, words=9, bfloat16=False):
     torch.manual_seed(0)
     table = torch.randn(words, sum(widths), filters, dtype=dtype, device=device, requires_grad=True)
     tokens = torch.randint(words, (sum(lengths),), dtype=torch.int32, device=device)
     offsets = offsets_of(torch.tensor(lengths, device=device))
-    fast, plain = (op(table, tokens, offsets, widths) for op in (review_conv.conv_max, dense))
+    rounded = table + (table.bfloat16() - table).detach() if bfloat16 else table
+    fast = review_conv.conv_max(table, tokens, offsets, widths, bfloat16)
+    plain = dense(rounded, tokens, offsets, widths)
     upstream = torch.randn_like(plain) * (torch.rand_like(plain) > 0.3)
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(*(torch.autograd.grad(out, table, upstream) for out in (fast, plain)))
@@ -45,6 +47,10 @@ def test_equals_dense_when_the_work_is_shared_by_threads(device):
     check(device, torch.float64, (2, 3), 32, [0, 60_000, 0, 1, *[400] * 200, 0], words=5000)
 
 
+def test_bfloat16_rounds_the_table_and_nothing_else(device):
+    check(device, torch.float32, (2, 3), 32, bfloat16=True)
+
+
 def test_only_empty_reviews(device):
     check(device, torch.float32, (2, 3), 32, [0, 0])
 
@@ -56,6 +62,7 @@ def test_triton_kernels_equal_dense_in_the_interpreter(monkeypatch, dtype, width
     kernels = pytest.importorskip("giant_dist.ops.review_conv_triton")
     monkeypatch.setattr(review_conv, "_kernels", lambda device: kernels)
     check(torch.device("cpu"), dtype, widths, filters)
+    check(torch.device("cpu"), dtype, widths, filters, [0, 2, 20], bfloat16=True)
 
 
 COMPILE = """
@@ -63,8 +70,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from giant_dist.ops import review_conv_triton as kernels
 
-for number in ("fp32", "fp64"):
-    pointers = {"tokens": "*i32", "winners": "*i32", "offsets": "*i64"}
+for table, number in (("bf16", "fp32"), ("fp32", "fp32"), ("fp64", "fp64")):
+    pointers = {"table": "*" + table, "tokens": "*i32", "winners": "*i32", "offsets": "*i64"}
     block = {"BLOCK": kernels.WINDOWS_PER_BLOCK}
     for kernel, more in ((kernels.forward_kernel, block), (kernels.backward_kernel, {})):
         fixed = kernels.constants((2, 3), 1, 32) | more
@@ -80,7 +87,7 @@ def test_triton_kernels_compile_for_sm_90(tmp_path):
     pytest.importorskip("triton")
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
-    assert done.stdout.split() == ["True"] * 4, done.stderr
+    assert done.stdout.split() == ["True"] * 6, done.stderr
 
 
 def test_gathered_tokens_are_the_stores_even_above_32767_with_rare_words_as_one(device):

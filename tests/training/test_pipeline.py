@@ -89,7 +89,7 @@ def test_weights_from_before_the_kl_term_are_never_picked():
     for step, rmse in enumerate([0.5, 0.6, 0.7, 0.8], 1):
         progress.step = step
         progress.record({"rmse": rmse}, schedule)
-    assert (progress.best_step, progress.misses) == (3, 1)
+    assert (progress.kept_step, progress.misses) == (3, 1)
 
 
 def test_a_loss_that_is_not_finite_stops_training(shop, tmp_path):

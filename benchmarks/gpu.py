@@ -1,0 +1,56 @@
+"""Every GPU test and comparison, on generated data. It needs no Ray, Spark or MLflow.
+
+    python -m benchmarks.gpu [--reviews N] [--edges N]
+
+Without a GPU the same code runs on the CPU, where smaller sizes suit.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import torch
+import typer
+
+from benchmarks import giant, lightgcn
+from benchmarks.generated import generated_splits, write_generated
+from benchmarks.harness import seconds_per_step, show
+from benchmarks.plain_lightgcn import csr_matrix
+from giant_dist.training.world import World, choose_device
+
+
+def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
+    device = choose_device("auto")
+    print(torch.cuda.get_device_name() if device.type == "cuda" else "No GPU: running on the CPU")
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-m",
+        "gpu",
+        "tests/ops",
+        "tests/models",
+        "tests/training",
+    ]
+    failed = subprocess.run(command, cwd=Path(__file__).parents[1]).returncode
+
+    print(f"GIANT on {reviews:,} reviews")
+    with tempfile.TemporaryDirectory() as folder:
+        giant.compare_steps(write_generated(Path(folder), reviews))
+
+    print(f"LightGCN on {edges:,} edges")
+    graph = lightgcn.compare_steps(generated_splits(edges), World(device))
+    embeddings, matrix = torch.randn(len(graph.degrees), 64, device=device), csr_matrix(graph)
+    hops = {"torch.sparse (cuSPARSE on a GPU)": matrix.matmul}
+    hops |= {
+        f"embedding_bag in {dtype}": graph.adjacency.hop(dtype) for dtype in (torch.float32, torch.bfloat16)
+    }
+    for name, hop in hops.items():
+        show(f"one hop by {name}", f"{1000 * seconds_per_step(lambda _, hop=hop: hop(embeddings), 1):.2f} ms")
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,41 @@
+"""Propagation by DGL, which the `dgl` extra installs."""
+
+import os
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from giant_dist.errors import GiantError
+from giant_dist.ops.propagation import Adjacency
+
+
+def import_dgl() -> ModuleType:
+    # Without this DGL prints a notice and writes a settings file into the home folder.
+    os.environ.setdefault("DGLBACKEND", "pytorch")
+    try:
+        import dgl
+    except ImportError:
+        raise GiantError("DGL is not installed: pip install '.[dgl]' in giant-dist's folder") from None
+    module: ModuleType = dgl
+    return module
+
+
+class DglHop:
+    """The same map as the `Adjacency` that it is made from."""
+
+    def __init__(self, adjacency: Adjacency) -> None:
+        self._dgl = dgl = import_dgl()
+        offsets, neighbours = adjacency.offsets, adjacency.neighbours
+        try:
+            self._graph = dgl.graph(
+                ("csc", (offsets, neighbours, neighbours[:0])), num_nodes=len(offsets) - 1
+            )
+        except dgl.DGLError:
+            raise GiantError(f"this build of DGL cannot use {offsets.device}: use --device cpu") from None
+        self._scale = offsets.diff().clamp(min=1).to(torch.float64).rsqrt()[:, None]
+
+    def __call__(self, embeddings: Tensor) -> Tensor:
+        self._scale = scale = self._scale.to(embeddings.dtype)
+        summed: Tensor = self._dgl.ops.copy_u_sum(self._graph, embeddings * scale)
+        return summed * scale

@@ -1,0 +1,141 @@
+"""Propagation on the CPU: a layer is one pass, with the normalisation and the sum over layers fused in."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.core import cgutils, types
+from torch import Tensor
+
+from giant_dist.ops.vector_kernels import intrinsic, use_torchs_threads
+
+_PREFETCH_EDGES = 24
+_EDGES_PER_ROW = 6
+"""What a row's own reading and writing costs, for sharing out the work."""
+
+
+@intrinsic
+def _combine(
+    typing_context: Any,
+    lanes: Any,
+    source: Any,
+    neighbours: Any,
+    span: Any,
+    factors: Any,
+    own: Any,
+    out: Any,
+    row: Any,
+) -> Any:
+    """out[row] = factors[0] * (the sum of source[neighbours[span]]) + factors[1] * own[row].
+
+    The `lanes` columns are one LLVM vector. An int16 array holds bfloat16, which Numba has no type for.
+    """
+    dim = lanes.literal_value
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        table, edges, base, target = (
+            context.make_array(signature.args[at])(context, builder, values[at]) for at in (1, 2, 5, 6)
+        )
+        int32, int64 = ir.IntType(32), ir.IntType(64)
+        sums, bits = ir.VectorType(context.get_value_type(own.dtype), dim), ir.VectorType(int32, dim)
+
+        def address(array: Any, number: Any) -> Any:
+            first = builder.gep(array.data, [builder.mul(number, int64(dim))])
+            return builder.bitcast(first, ir.VectorType(first.type.pointee, dim).as_pointer())
+
+        def neighbour(edge: Any) -> Any:
+            return address(table, builder.sext(builder.load(builder.gep(edges.data, [edge])), int64))
+
+        def scaled(vector: Any, which: int) -> Any:
+            factor = context.cast(builder, builder.extract_value(values[4], which), factors.dtype, own.dtype)
+            spread = builder.insert_element(sums(None), factor, int32(0))
+            return builder.fmul(vector, builder.shuffle_vector(spread, spread, bits(None)))
+
+        total = cgutils.alloca_once_value(builder, sums(None))
+        builder.store(sums(None), total)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        start, stop = cgutils.unpack_tuple(builder, values[3])
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            later = builder.add(loop.index, int64(_PREFETCH_EDGES))
+            later = builder.select(builder.icmp_signed("<", later, edges.nitems), later, loop.index)
+            line = builder.bitcast(neighbour(later), cgutils.voidptr_t)
+            for offset in range(0, dim * source.dtype.bitwidth // 8, 64):
+                builder.call(prefetch, [builder.gep(line, [int64(offset)]), int32(0), int32(3), int32(1)])
+            term = builder.load(neighbour(loop.index), align=2)
+            if source.dtype == types.int16:
+                # Two columns share 32 bits. All the even ones go first, until the sum is complete.
+                pairs = ir.VectorType(int32, dim // 2)
+                both = builder.bitcast(term, pairs)
+                halves = (
+                    builder.shl(both, pairs([16] * pairs.count)),
+                    builder.and_(both, pairs([-1 << 16] * pairs.count)),
+                )
+                term = builder.bitcast(builder.shuffle_vector(*halves, bits(list(range(dim)))), sums)
+            builder.store(builder.fadd(builder.load(total), term), total)
+        summed = builder.load(total)
+        if source.dtype == types.int16:
+            summed = builder.shuffle_vector(
+                summed, summed, bits([at // 2 + at % 2 * (dim // 2) for at in range(dim)])
+            )
+        result = builder.fadd(scaled(summed, 0), scaled(builder.load(address(base, values[7]), align=4), 1))
+        if out.dtype == types.int16:
+            rounded = builder.add(builder.bitcast(result, bits), bits([0x8000] * dim))
+            result = builder.trunc(
+                builder.lshr(rounded, bits([16] * dim)), ir.VectorType(ir.IntType(16), dim)
+            )
+        builder.store(result, address(target, values[7]), align=2)
+
+    return types.void(lanes, source, neighbours, span, factors, own, out, types.int64), generate
+
+
+@cache
+def _layer_kernel(dim: int) -> Callable[..., None]:
+    @numba.njit(cache=True, nogil=True, parallel=True)
+    def kernel(
+        offsets: np.ndarray,
+        neighbours: np.ndarray,
+        scale: np.ndarray,
+        cuts: np.ndarray,
+        source: np.ndarray,
+        own: np.ndarray,
+        share: float,
+        is_first: bool,
+        is_last: bool,
+        out: np.ndarray,
+    ) -> None:
+        for part in numba.prange(len(cuts) - 1):
+            for row in range(cuts[part], cuts[part + 1]):
+                span = np.int64(offsets[row]), np.int64(offsets[row if is_first else row + 1])
+                outgoing = 1.0 if is_last else scale[row]
+                factors = outgoing * scale[row], outgoing * share
+                _combine(dim, source, neighbours, span, factors, own, out, row)
+
+    return kernel
+
+
+class FusedLayers:
+    """Horner's rule over a graph without weights: a row is scaled as it is written, and its sum when read."""
+
+    def __init__(self, offsets: Tensor, neighbours: Tensor, bfloat16: bool) -> None:
+        self._graph = offsets.numpy(), neighbours.numpy(), np.diff(offsets.numpy()).clip(min=1) ** -0.5
+        work = offsets.numpy() + _EDGES_PER_ROW * np.arange(len(offsets))
+        self._cuts = np.searchsorted(work, np.linspace(0, work[-1], use_torchs_threads() + 1))
+        self._bfloat16 = bfloat16
+
+    def __call__(self, embeddings: Tensor, layers: int) -> Tensor:
+        stored = torch.int16 if self._bfloat16 and embeddings.shape[1] % 2 == 0 else embeddings.dtype
+        source, spare = (torch.empty_like(embeddings, dtype=stored) for _ in range(2))
+        kernel = _layer_kernel(embeddings.shape[1])
+        for layer in range(layers + 1):
+            out = torch.empty_like(embeddings) if layer == layers else spare
+            tables = source.numpy(), embeddings.numpy()
+            kernel(
+                *self._graph, self._cuts, *tables, 1 / (layers + 1), layer == 0, layer == layers, out.numpy()
+            )
+            source, spare = out, source
+        return source

@@ -1,0 +1,100 @@
+"""What a GPU needs of a step, checked on the GPU where there is one and without one where that can be."""
+
+import copy
+import subprocess
+import sys
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from giant_dist.data.graph import Graph, choose_edges, graph_arrays
+from giant_dist.ops import review_conv
+from giant_dist.training.lightgcn_task import LightGCNTask
+from giant_dist.training.loop import Trainer
+from giant_dist.training.world import World
+from tests.support import QUICK, stages_of
+
+
+def tasks(dataset, folder, device, *settings):
+    stages = stages_of(dataset, folder, *QUICK, *settings, world=World(device))
+    splits = stages.splits
+    graph = Graph(
+        graph_arrays(splits, choose_edges(splits, "all"), stages.config.float_type), splits.users, device
+    )
+    return stages.giant_task(), LightGCNTask(splits, graph, stages.config, stages.world)
+
+
+def moved(value, device):
+    if is_dataclass(value):
+        return replace(
+            value, **{each.name: moved(getattr(value, each.name), device) for each in fields(value)}
+        )
+    return value.to(device) if isinstance(value, torch.Tensor) else value
+
+
+def test_a_step_reads_no_value_back_from_the_device(shop, tmp_path, monkeypatch):
+    """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
+    giant, lightgcn = tasks(shop, tmp_path, torch.device("cpu"))
+    launch = SimpleNamespace(forward=lambda *_: None, backward=lambda *_: None)
+    monkeypatch.setattr(review_conv, "_kernels", lambda device: launch)
+    lightgcn.model.graph = lambda embeddings, layers: embeddings.clone()
+    for task in (giant, lightgcn):
+        batch = moved(task.batch(0), "meta")
+        task.model.to("meta")
+        assert Trainer(task, World(torch.device("meta"))).learn(batch, 0)["loss"].is_meta
+
+
+@pytest.mark.gpu
+def test_a_step_does_not_synchronise(shop, tmp_path):
+    device = torch.device("cuda")
+    for task in tasks(shop, tmp_path, device):
+        trainer, batch = Trainer(task, World(device)), task.batch(1)
+        trainer.step(0)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            terms = trainer.learn(batch, 1)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert terms["loss"].isfinite()
+
+
+def test_fed_batches_train_as_batches_built_in_line_do(shop, tmp_path, device):
+    pairs = zip(*(tasks(shop, tmp_path, device, "precision=float64") for _ in range(2)), strict=True)
+    for fed, plain in pairs:
+        ahead, in_line = Trainer(fed, World(device)), Trainer(plain, World(device))
+        for step in range(12):
+            ahead.step(step)
+        for step in range(12):
+            in_line.learn(plain.batch(step), step)
+        torch.testing.assert_close(fed.model.state_dict(), plain.model.state_dict())
+
+
+def test_bfloat16_changes_the_loss_only_a_little(shop, tmp_path, device):
+    for rounded, exact in zip(
+        *(tasks(shop, tmp_path, device, f"precision={name}") for name in ("bfloat16", "float32")), strict=True
+    ):
+        rounded.model.load_state_dict(copy.deepcopy(exact.model.state_dict()))
+        batch = exact.batch(0)
+        losses = [task.model(batch)["loss"].item() for task in (rounded, exact)]
+        assert losses[0] != losses[1]
+        assert losses[0] == pytest.approx(losses[1], rel=0.01)
+
+
+def test_training_needs_no_ray_spark_mlflow_or_pandas(shop, tmp_path):
+    program = f"""
+import sys
+
+class Bare:
+    def find_spec(self, name, *_):
+        if name in ("ray", "pyspark", "mlflow", "pandas", "psutil", "dgl"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Bare())
+import benchmarks.gpu
+from tests.support import *
+train_in_process(Dataset.open({str(shop.folder)!r}), {str(tmp_path / "model")!r}, *QUICK)"""
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=Path(__file__).parents[2])
+    assert (tmp_path / "model/manifest.json").exists()
