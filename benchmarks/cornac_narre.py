@@ -51,6 +51,7 @@ def main(dataset: str, user_reviews: int, item_reviews: int, words: int) -> None
         max_num_review=(user_reviews + item_reviews) // 2,
         batch_size=BATCH,
         verbose=False,
+        seed=0,
     )
     try:
         model.fit(train)

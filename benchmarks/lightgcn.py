@@ -1,6 +1,6 @@
 """LightGCN against plain PyTorch, PyG and DGL, and full ranking against the bare matrix products.
 
-python -m benchmarks.lightgcn DATASET
+python -m benchmarks.lightgcn DATASET [--no-bpr]
 """
 
 import tracemalloc
@@ -80,7 +80,7 @@ def compare_ranking(splits: Splits, ranker: Ranker) -> None:
     show("  recall, and by brute force", f"{recall:.6f}, {np.mean(recalls):.6f}")
 
 
-def main(dataset: str) -> None:
+def main(dataset: str, bpr: bool = True) -> None:
     with workshop(dataset, "model=lightgcn") as stages:
         brief = stages("epochs=2")
         splits, world = brief.splits, brief.world
@@ -89,7 +89,7 @@ def main(dataset: str) -> None:
     step = seconds_per_step(plain.plain_step(graph, plain.coo_hop(graph), PLAIN_BATCH))
     epoch = step * graph.edges / PLAIN_BATCH
     show("one plain epoch (COO, batch 2,048), from its steps", f"{epoch:.0f} s")
-    for label, options in (("the defaults", ()), ("loss=bpr", ("--set", "loss=bpr"))):
+    for label, options in (("the defaults", ()), ("loss=bpr", ("--set", "loss=bpr")))[: 1 + bpr]:
         seconds, metrics = timed_training(dataset, "--model", "lightgcn", *options)
         show(f"giant-dist train with {label}", f"{seconds:.1f} s, 1/{epoch / seconds:.1f} of a plain epoch")
         show("  test recall@20, NDCG@20", "{recall_at_20:.4f}, {ndcg_at_20:.4f}".format(**metrics["test"]))

@@ -1,6 +1,6 @@
 """What must not grow with the data, on two data sets made by `giant-dist synthesize`.
 
-python -m benchmarks.scale SMALL_DATASET LARGE_DATASET
+python -m benchmarks.scale SMALL_DATASET LARGE_DATASET [--no-lightgcn]
 
 Each part runs in a new process, so that its peak memory is its own.
 """
@@ -91,7 +91,7 @@ def _alone(part: Callable[..., Any], argument: object) -> Any:
         return process.submit(part, argument).result()
 
 
-def main(small: str, large: str) -> None:
+def main(small: str, large: str, lightgcn: bool = True) -> None:
     steps = [_alone(giant_step, dataset) for dataset in (small, large)]
     for dataset, (pairs, tokens, seconds, peak) in zip((small, large), steps, strict=True):
         show(
@@ -106,7 +106,7 @@ def main(small: str, large: str) -> None:
         f"K-Means and the prior, {NODES:,} nodes, k=512",
         "{:.0f} s, {:.1f} GB".format(*_alone(prior_on_many_nodes, 512)),
     )
-    for dataset in (small, large):
+    for dataset in (small, large) * lightgcn:
         note, seconds, own, peak = _alone(tastes_learnt, dataset)
         show(f"LightGCN, {dataset}", f"{note}; {seconds:.0f} s, {peak:.1f} GB")
         show("  recommendations of the user's planted taste", f"{own:.1%} (chance {1 / TASTES:.1%})")

@@ -42,18 +42,18 @@ class LightGCNConfig:
     """Positives that share their negatives."""
     batch_size: CountOrZero = 0
     """Positives a step, over all workers. 0 derives it from the number of edges."""
-    epochs: Count = 16
+    epochs: Count = 24
     """An epoch draws as many positives as there are edges."""
-    learning_rate: Positive = 0.12
+    learning_rate: Positive = 0.08
     decay: bool = True
     """Whether the rate falls linearly to zero."""
-    warm_up: Annotated[float, Within(0, 1)] = 0.15
+    warm_up: Annotated[float, Within(0, 1)] = 0.05
     """Share of the steps over which the rate rises. A small graph is at its best early, at a low rate."""
     l2: Weight = 0.01
     """Penalty on the squared norm of the batch's own embeddings."""
     small_graph_edges: CountOrZero = 800_000
     """With fewer edges than this, `l2` grows by the square root of the shortfall, up to tenfold."""
-    patience: CountOrZero = 5
+    patience: CountOrZero = 12
     """Epochs without a better validation recall before stopping. 0 never stops early."""
 
 
@@ -92,21 +92,21 @@ class GiantConfig:
     """Filters of each width. There are two widths, 2 and 3, and together they must equal `lightgcn.dim`."""
     attention_dim: Width = 32
     id_dim: Width = 64
-    max_words: Count = 128
+    max_words: Count = 100
     """Words read of a review."""
-    max_user_reviews: Count = 32
+    max_user_reviews: Count = 24
     """Reviews in a user's profile."""
-    max_item_reviews: Count = 32
+    max_item_reviews: Count = 24
     """Reviews in an item's profile."""
     batch_size: CountOrZero = 0
     """Pairs a step, over all workers. 0 derives it from the number of reviews."""
-    run_length: Count = 16
+    run_length: Count = 8
     """Pairs of one item that go into a batch together, so that they share its profile."""
     epochs: Count = 10
     learning_rate: Positive = 0.01
     decay: bool = True
     """Whether the rate falls linearly to zero."""
-    l2: Weight = 5e-4
+    l2: Weight = 1e-3
     """Weight decay of all parameters."""
 
 
@@ -150,7 +150,14 @@ class Config:
         }
 
 
-BPR_DEFAULTS = {"negatives": 128, "epochs": 60, "patience": 20, "learning_rate": 0.15, "l2": 1e-4}
+BPR_DEFAULTS = {
+    "negatives": 128,
+    "epochs": 60,
+    "patience": 20,
+    "learning_rate": 0.15,
+    "warm_up": 0.15,
+    "l2": 1e-4,
+}
 """They replace the softmax loss's defaults where `lightgcn.loss` is `bpr`."""
 _INCIDENTAL = ("device", "checkpoint_seconds")
 

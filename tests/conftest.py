@@ -29,7 +29,7 @@ def device(request):
 def real_data():
     if not os.environ.get("GIANT_SHARED"):
         pytest.skip("set GIANT_SHARED to the folder that holds data/")
-    return Path(os.environ["GIANT_SHARED"], "data")
+    return Path(os.environ["GIANT_SHARED"], "data").resolve()
 
 
 @pytest.fixture(scope="session")

@@ -104,7 +104,7 @@ class Giant(nn.Module):
     def rate(self, z: Tensor, ids: Tensor) -> Tensor:
         """What is added to each pair's baseline. Users, then items, [2 * pairs, ...] -> [pairs]"""
         factors, bias = (part.unflatten(0, (2, len(z) // 2)) for part in self.factors(z, ids, len(z) // 2))
-        return interaction(*factors.unbind(), self.head) + bias.sum(0)
+        return interaction(factors[0], factors[1], self.head) + bias.sum(0)
 
     def forward(self, batch: PairBatch) -> dict[str, Tensor]:
         """Eq. 11 and its four terms."""

@@ -21,7 +21,7 @@ def row_table(rows: int, dim: int) -> nn.Embedding:
 class ReviewEncoder(nn.Module):
     def __init__(self, words: int, config: GiantConfig, bfloat16: bool) -> None:
         super().__init__()
-        self.bfloat16 = bfloat16
+        self.rounds_table = bfloat16
         self.dim = len(WIDTHS) * config.filters
         self.words = row_table(words, config.word_dim)
         # [word_dim, taps, filters], drawn as `nn.Conv1d` draws its weights.
@@ -42,7 +42,7 @@ class ReviewEncoder(nn.Module):
         """[reviews, dim]"""
         table = (self.words(reviews.words) @ self.taps.flatten(1)).unflatten(1, self.taps.shape[1:])
         return (
-            conv_max(table, reviews.tokens, reviews.offsets, WIDTHS, self.bfloat16).flatten(1) + self.bias
+            conv_max(table, reviews.tokens, reviews.offsets, WIDTHS, self.rounds_table).flatten(1) + self.bias
         ).relu()
 
     def forward(self, batch: ProfileBatch) -> Tensor:

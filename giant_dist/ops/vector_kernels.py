@@ -17,7 +17,7 @@ intrinsic: Any = numba.extending.intrinsic(prefer_literal=True)
 def use_torchs_threads() -> int:
     """Give this thread's kernels as many threads as torch has, and return that number."""
     wanted = torch.get_num_threads()
-    numba.set_num_threads(min(wanted, numba.config.NUMBA_NUM_THREADS))
+    numba.set_num_threads(min(wanted, vars(numba.config)["NUMBA_NUM_THREADS"]))
     if torch.get_num_threads() != wanted:  # Numba's first start sets OpenMP's count to all the cores.
         torch.set_num_threads(wanted)
     return int(numba.get_num_threads())

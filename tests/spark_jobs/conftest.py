@@ -1,6 +1,5 @@
 import itertools
 import json
-import os
 import random
 import sys
 from pathlib import Path
@@ -32,13 +31,6 @@ def build(spark_context, tmp_path):
         return Dataset.open(str(out))
 
     return run
-
-
-@pytest.fixture(scope="session")
-def real_data():
-    if not os.environ.get("GIANT_SHARED"):
-        pytest.skip("GIANT_SHARED does not name the folder that holds the real data sets")
-    return Path(os.environ["GIANT_SHARED"]).resolve() / "data"
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A real standalone master with two workers, and a real S3 server, both on loopback."""
 
+import json
 import os
 import socket
 import subprocess
@@ -12,8 +13,11 @@ from pathlib import Path
 import psutil
 import pyspark
 import pytest
+from mlflow import MlflowClient
 
+from giant_dist import Recommender
 from giant_dist.formats.dataset import Dataset
+from tests.support import QUICK, train_in_process
 
 SPARK_HOME = Path(pyspark.__file__).parent
 LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_LOCAL_HOSTNAME": "localhost"}
@@ -93,7 +97,15 @@ def test_a_cluster_that_loses_an_executor_gives_the_local_result(
     assert (content(clustered), clustered.manifest) == (content(local), local.manifest)
 
 
-def test_s3_in_and_out(build, command, messy_file, tmp_path):
+COPY = (
+    "import sys; from giant_dist.formats.storage import Location; "
+    "Location.of(sys.argv[1]).copy_to(Location.of(sys.argv[2]))"
+)
+
+
+@pytest.fixture
+def on_s3(tmp_path):
+    """Runs commands that see an S3 server with the bucket `shop`, and returns what the last printed."""
     pytest.importorskip("moto", reason="the S3 server is in the moto package")
     port = free_port()
     endpoint = f"http://127.0.0.1:{port}"
@@ -105,20 +117,41 @@ def test_s3_in_and_out(build, command, messy_file, tmp_path):
         "AWS_EC2_METADATA_DISABLED": "true",
         "no_proxy": "127.0.0.1",
     }
-    copy = (
-        "import sys; from giant_dist.formats.storage import Location; "
-        "Location.of(sys.argv[1]).copy_to(Location.of(sys.argv[2]))"
-    )
+
+    def run(*commands):
+        return [subprocess.check_output(command, env=environment, text=True) for command in commands][-1]
+
     moto = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port]
     with server(moto, tmp_path / "s3.log", "Running on", {}):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         direct.open(urllib.request.Request(f"{endpoint}/shop", method="PUT")).close()
-        for arguments in (
-            [sys.executable, "-c", copy, messy_file, "s3://shop/raw/reviews.jsonl"],
-            [*command, "s3a://shop/raw/*.jsonl", "--out", "s3://shop/dataset"],
-            [sys.executable, "-c", copy, "s3://shop/dataset", tmp_path / "fetched"],
-        ):
-            subprocess.run(arguments, env=environment, check=True)
+        yield run
+
+
+def test_s3_in_and_out(build, command, messy_file, on_s3, tmp_path):
+    on_s3(
+        [sys.executable, "-c", COPY, messy_file, "s3://shop/raw/reviews.jsonl"],
+        [*command, "s3a://shop/raw/*.jsonl", "--out", "s3://shop/dataset"],
+        [sys.executable, "-c", COPY, "s3://shop/dataset", tmp_path / "fetched"],
+    )
     fetched, local = Dataset.open(str(tmp_path / "fetched")), build(messy_file)
     assert (fetched.fingerprint, fetched.table("tokens")) == (local.fingerprint, local.table("tokens"))
     assert not (tmp_path / "fetched/unfinished").exists()
+
+
+def test_training_and_serving_go_on_from_a_data_set_on_s3(shop, on_s3, tmp_path):
+    giant_dist = [sys.executable, "-m", "giant_dist.cli"]
+    train = [*giant_dist, "train", "s3://shop/dataset", "--out", "s3://shop/runs/model"]
+    train += [f"--set={setting}" for setting in (*QUICK, "device=cpu")]
+    printed = on_s3(
+        [sys.executable, "-c", COPY, str(shop.folder), "s3://shop/dataset"],
+        [*train, "--set=seed=1"],
+        [*train, "--overwrite"],
+        [sys.executable, "-c", COPY, "s3://shop/runs", tmp_path / "fetched"],
+        [*giant_dist, "recommend", "s3://shop/runs/model", "--user", "coffee-fan-01", "--json"],
+    )
+    local = Recommender.load(train_in_process(shop, tmp_path / "local", *QUICK, "device=cpu"))
+    answers = json.loads(printed), local.recommend_table("coffee-fan-01").to_pylist()
+    assert answers[0] == answers[1]
+    assert not (tmp_path / "fetched/model/unfinished").exists()
+    assert len(MlflowClient(f"sqlite:///{tmp_path}/fetched/mlflow.db").search_runs(["1"])) == 2
