@@ -85,7 +85,9 @@ def main(
         show("  cluster agreement", f"{clusters['agreement'] / clusters['chance']:.1f} times chance")
         if cornac:
             script = Path(__file__).with_name("cornac_narre.py")
-            printed = subprocess.check_output([cornac, "-W", "ignore", script, dataset, *map(str, caps)], text=True)
+            printed = subprocess.check_output(
+                [cornac, "-W", "ignore", script, dataset, *map(str, caps)], text=True
+            )
             peer = float(printed.split()[-1])
             show("Cornac's NARRE", f"{peer:,.1f} pairs/s; the defaults are {default / peer:.0f} times that")
 
