@@ -15,7 +15,7 @@ install: .venv/installed
 
 demo: install
 	@$(WITH_JAVA) $(BIN)/giant-dist run --out runs/demo --set k=6 --overwrite
-	@$(BIN)/giant-dist recommend runs/demo/model --user coffee-fan-01 -k 3
+	@$(BIN)/giant-dist recommend runs/demo/model --user coffee-fan-03 -k 3
 
 test: install
 	$(WITH_JAVA) $(BIN)/pytest
