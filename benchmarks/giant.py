@@ -13,7 +13,6 @@ import typer
 
 from benchmarks.harness import seconds_per_step, show, timed_training, workshop
 from benchmarks.plain_giant import plain_step
-from giant_dist.config import PRESETS
 from giant_dist.models.review_encoder import WIDTHS
 from giant_dist.ops.review_conv import conv_max
 from giant_dist.training.giant_task import GiantTask
@@ -48,21 +47,17 @@ def compare_steps(dataset: str) -> tuple[float, float, list[int]]:
         show("caps: user's reviews, item's reviews, words", str(caps))
         same = [f"max_user_reviews={caps[0]}", f"max_item_reviews={caps[1]}", f"max_words={caps[2]}"]
         same.append(f"batch_size={PLAIN_BATCH}")
-        paper = [f"{name}={PRESETS['paper']['giant'][name]}" for name in ("word_dim", "min_word_count")]
 
         task = base.giant_task()
-        default, plain = pairs_per_second(task), {}
-        show("defaults", f"{default:,.0f} pairs/s")
-        for label, settings in (("default word table", same), ("paper's word table", same + paper)):
-            step = plain_step(stages(*settings).giant_task(), (caps[0], caps[1]), caps[2])
-            plain[label] = PLAIN_BATCH / seconds_per_step(step, 12)
-            fast = pairs_per_second(stages(*settings).giant_task())
-            show(f"plain, {label}", f"{plain[label]:,.1f} pairs/s")
-            show("  ours at the same batch and caps", f"{fast:,.0f} pairs/s, {fast / plain[label]:.0f} times")
-            show("  ours with the defaults", f"{default / plain[label]:.0f} times")
+        default, fast = pairs_per_second(task), pairs_per_second(stages(*same).giant_task())
+        step = plain_step(stages(*same).giant_task(), (caps[0], caps[1]), caps[2])
+        plain = PLAIN_BATCH / seconds_per_step(step, 12, warm_up=3)
+        show("plain", f"{plain:,.1f} pairs/s")
+        show("ours at the same batch and caps", f"{fast:,.0f} pairs/s, {fast / plain:.0f} times")
+        show("ours with the defaults", f"{default:,.0f} pairs/s, {default / plain:.0f} times")
         if task.world.device.type == "cpu":
             show("CPU kernel", f"{kernel_nanoseconds(task):.1f} ns a token a core")
-        return len(train) / plain["default word table"], default, caps
+        return len(train) / plain, default, caps
 
 
 def main(

@@ -3,6 +3,8 @@
 The tests hold the fast operators to it, and the benchmarks time it.
 """
 
+import ctypes
+import platform
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -96,6 +98,9 @@ class PlainEncoder(nn.Module):
 
 def plain_step(task: GiantTask, caps: tuple[int, int], max_words: int) -> Callable[[int], None]:
     """Turn `task` into the plain model, with dense tables and torch's fused Adam."""
+    if platform.libc_ver()[0] == "glibc":
+        # Reusing even its largest blocks (M_MMAP_MAX = 0) makes it up to twice as fast.
+        ctypes.CDLL(None).mallopt(-4, 0)
     model, schedule = task.model, task.schedule
     task.profiles = Padder(task.inputs, caps, max_words, model.text.words.num_embeddings, model.head.device)
     model.text, model.ids.sparse = PlainEncoder(model.text), False

@@ -79,7 +79,7 @@ class GiantConfig:
     """Floor on the deviation of the latent noise."""
     residual: bool = True
     """Whether the network predicts what tuned biases leave over, or the whole rating."""
-    head_l2: Weight = 10.0
+    head_l2: Weight = 3.0
     """Penalty on the rating head's weights, against the sum of squared errors: it fades as data grows."""
     id_l2: Weight = 0.1
     """Penalty on the squared norms of a pair's ID features."""
