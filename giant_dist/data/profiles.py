@@ -58,13 +58,6 @@ class ProfileBatch:
     bags: Bags
 
 
-def _unique(values: Tensor) -> tuple[Tensor, ...]:
-    """The distinct values and each value's place among them. On the CPU, NumPy's sort is faster."""
-    if values.is_cpu:
-        return tuple(map(torch.from_numpy, np.unique(values.numpy(), return_inverse=True)))
-    return tuple(torch.unique(values, return_inverse=True))
-
-
 class Profiles:
     """Builds batches, on `device` if the arrays fit there. Words from `rare` on are one."""
 
@@ -93,13 +86,13 @@ class Profiles:
 
     def batch(self, nodes: Tensor, without: Tensor | None = None) -> ProfileBatch:
         """One query for each of `nodes`: its profile, less the group of copies in `without`."""
-        distinct, query_node = _unique(nodes.to(self.home))
+        distinct, query_node = torch.unique(nodes.to(self.home), return_inverse=True)
         without = torch.full_like(query_node, NOTHING) if without is None else without.to(self.home)
         starts = self._profile_offsets[distinct]
         sizes = self._profile_offsets[distinct + 1] - starts
         places, entry_node = ragged.spans(starts, sizes)
         entries = self._profile[places]
-        reviews, entry_review = _unique(entries)
+        reviews, entry_review = torch.unique(entries, return_inverse=True)
 
         entry_group = self.group[entries]
         keys, wanted = (entry_node << 32) + entry_group, (query_node << 32) + without

@@ -12,10 +12,7 @@ def offsets_of(lengths: Tensor) -> Tensor:
 
 def spans(starts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
     """Every position of the spans `[start, start + length)`, in order, and the span that each is in."""
-    if lengths.is_cpu:  # torch's own starts its threads for it, and takes several times as long.
-        owner = torch.from_numpy(np.repeat(np.arange(len(lengths)), lengths.numpy()))
-    else:
-        owner = torch.repeat_interleave(lengths)
+    owner = torch.repeat_interleave(lengths)
     shift = starts - offsets_of(lengths)[:-1]
     return torch.arange(len(owner), device=starts.device) + shift[owner], owner
 

@@ -78,12 +78,12 @@ class _SquaredNorms(torch.autograd.Function):
 
 
 def squared_norms(table: Tensor) -> Tensor:
-    """[rows, dim] -> [rows], in one pass over the table each way where autograd would take five."""
+    """[rows, dim] -> [rows], in one pass over the table each way."""
     return _SquaredNorms.apply(table)
 
 
 def add_rows(target: Tensor, rows: Tensor, values: Tensor) -> None:
-    if target.device.type == "cpu":  # `index_add_` sorts the rows there, and takes four times as long.
+    if target.device.type == "cpu":
         _add_rows(target.numpy(), rows.numpy(), values.numpy())
     else:
         target.index_add_(0, rows, values)
