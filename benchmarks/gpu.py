@@ -17,6 +17,7 @@ from benchmarks import giant, lightgcn
 from benchmarks.generated import generated_splits, write_generated
 from benchmarks.harness import seconds_per_step, show
 from benchmarks.plain_lightgcn import csr_matrix
+from giant_dist.ops.propagation import FusedLayers
 from giant_dist.training.world import World, choose_device
 
 
@@ -43,12 +44,13 @@ def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
     print(f"LightGCN on {edges:,} edges")
     graph = lightgcn.compare_steps(generated_splits(edges), World(device))
     embeddings, matrix = torch.randn(len(graph.degrees), 64, device=device), csr_matrix(graph)
-    hops = {"torch.sparse (cuSPARSE on a GPU)": matrix.matmul}
-    hops |= {
-        f"embedding_bag in {dtype}": graph.adjacency.hop(dtype) for dtype in (torch.float32, torch.bfloat16)
-    }
-    for name, hop in hops.items():
-        show(f"one hop by {name}", f"{1000 * seconds_per_step(lambda _, hop=hop: hop(embeddings), 1):.2f} ms")
+    layers = {"torch.sparse (cuSPARSE on a GPU)": lambda table, _: matrix @ (matrix @ (matrix @ table))}
+    layers |= {"ours in float32": FusedLayers(graph.adjacency), "ours": FusedLayers(graph.adjacency, True)}
+    for name, run in layers.items():
+        show(
+            f"three hops, {name}",
+            f"{1000 * seconds_per_step(lambda _, run=run: run(embeddings, 3), 1):.1f} ms",
+        )
     sys.exit(failed)
 
 

@@ -30,7 +30,7 @@ def step_seconds(splits: Splits, graph: Graph, config: Config, world: World) -> 
 
 
 def compare_steps(splits: Splits, world: World) -> Graph:
-    graph = Graph(graph_arrays(splits, choose_edges(splits, "all"), "float32"), splits.users, world.device)
+    graph = Graph(graph_arrays(splits, choose_edges(splits, "all")), splits.users, world.device)
     default, batch = step_seconds(splits, graph, Config(), world)
     show(f"a step with the defaults (batch {batch:,})", f"{1000 * default:.1f} ms")
     peers = {"PyG": plain.pyg_hop} if find_spec("torch_geometric") else {}

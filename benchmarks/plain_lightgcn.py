@@ -16,10 +16,10 @@ Hop = Callable[[Tensor], Tensor]
 
 def csr_matrix(graph: Graph) -> Tensor:
     arrays, nodes = graph.adjacency, len(graph.degrees)
+    scale = arrays.scale().float()
+    weights = scale.repeat_interleave(graph.degrees) * scale[arrays.neighbours]
     with warnings.catch_warnings(action="ignore"):
-        return torch.sparse_csr_tensor(
-            arrays.offsets, arrays.neighbours, arrays.weights.float(), (nodes, nodes)
-        )
+        return torch.sparse_csr_tensor(arrays.offsets, arrays.neighbours, weights, (nodes, nodes))
 
 
 def coo_hop(graph: Graph) -> Hop:

@@ -24,8 +24,8 @@ def choose_edges(splits: Splits, rule: str) -> np.ndarray:
     return chosen if chosen.any() else ~chosen
 
 
-def graph_arrays(splits: Splits, edges: np.ndarray, precision: str) -> Arrays:
-    """The CSR arrays of D^-1/2 A D^-1/2 over all nodes."""
+def graph_arrays(splits: Splits, edges: np.ndarray) -> Arrays:
+    """The CSR arrays of the adjacency matrix over all nodes."""
     user, item = splits.train.user[edges], splits.train.item[edges]
     by_user = offsets_of(np.bincount(user, minlength=splits.users))
     shape = (splits.users, splits.items)
@@ -33,13 +33,7 @@ def graph_arrays(splits: Splits, edges: np.ndarray, precision: str) -> Arrays:
     index = np.int32 if 2 * len(item) < 2**31 else np.int64
     offsets = np.concatenate([by_user, len(item) + by_item.indptr[1:].astype(np.int64)], dtype=index)
     neighbours = np.concatenate([item + splits.users, by_item.indices], dtype=index)
-    degrees = np.diff(offsets)
-    scale = (degrees.clip(min=1) ** -0.5).astype(precision)
-    return {
-        "offsets": offsets,
-        "neighbours": neighbours,
-        "weights": np.repeat(scale, degrees) * scale[neighbours],
-    }
+    return {"offsets": offsets, "neighbours": neighbours}
 
 
 @dataclass(frozen=True)
@@ -56,7 +50,7 @@ class EdgeBatch:
 class Graph:
     def __init__(self, arrays: Arrays, users: int, device: torch.device) -> None:
         self.adjacency = Adjacency(
-            *(torch.from_numpy(arrays[name]).to(device) for name in ("offsets", "neighbours", "weights"))
+            *(torch.from_numpy(arrays[name]).to(device) for name in ("offsets", "neighbours"))
         )
         self.users = users
         self.edges = len(arrays["neighbours"]) // 2

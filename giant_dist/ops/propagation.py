@@ -1,69 +1,51 @@
-"""LightGCN's propagation over a symmetric, normalised graph."""
+"""LightGCN's propagation over a symmetric graph, normalised as D^-1/2 A D^-1/2."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
-from giant_dist.ops.propagation_numba import FusedLayers
-from giant_dist.ops.ragged import offsets_of, spans
-
-Hop = Callable[[Tensor], Tensor]
-"""One multiplication by the normalised adjacency matrix: [nodes, dim] -> a new [nodes, dim]."""
 Layers = Callable[[Tensor, int], Tensor]
 """(E + AE + ... + A^n E) / (n + 1), from E and n, without autograd."""
-
-GPU_EDGES_PER_BAG = 256
 
 
 @dataclass(frozen=True)
 class Adjacency:
-    """A symmetric matrix in CSR form."""
+    """A symmetric matrix of ones in CSR form."""
 
     offsets: Tensor
     neighbours: Tensor
-    weights: Tensor
 
-    def hop(self, dtype: torch.dtype | None = None, edges_per_bag: int | None = None) -> Hop:
-        """One `embedding_bag`, which reads the embeddings as `dtype`.
-
-        A GPU sums a bag serially, so one very popular item would hold up the whole hop. There a long row
-        is cut into several bags, and a second pass adds them up.
-        """
-        weights = self.weights.to(dtype or self.weights.dtype)
-        edges_per_bag = edges_per_bag or (GPU_EDGES_PER_BAG if weights.is_cuda else None)
-        total = partial(embedding_bag, mode="sum", include_last_offset=True)
-        offsets, pieces = self.offsets, None
-        if edges_per_bag:
-            counts = (offsets.diff().long() + edges_per_bag - 1) // edges_per_bag
-            place, row = spans(torch.zeros_like(counts), counts)
-            offsets = torch.cat([offsets[row] + place * edges_per_bag, offsets[-1:]]).to(offsets.dtype)
-            pieces = torch.arange(len(row), device=row.device), offsets_of(counts)
-
-        def multiply(embeddings: Tensor) -> Tensor:
-            sums = total(self.neighbours, embeddings.to(weights.dtype), offsets, per_sample_weights=weights)
-            sums = sums.to(embeddings.dtype)
-            return total(pieces[0], sums, pieces[1]) if pieces else sums
-
-        return multiply
-
-    def layers(self, bfloat16: bool = False) -> Layers:
-        """The fastest way on the graph's device. With `bfloat16`, what is gathered is rounded to 16 bits."""
-        if self.offsets.device.type == "cpu":
-            return FusedLayers(self.offsets, self.neighbours, bfloat16)
-        return partial(mean_of_hops, self.hop(torch.bfloat16 if bfloat16 else None))
+    def scale(self) -> Tensor:
+        """The diagonal of D^-1/2."""
+        return self.offsets.diff().clamp(min=1).double().rsqrt()
 
 
-def mean_of_hops(hop: Hop, embeddings: Tensor, layers: int) -> Tensor:
-    """`Layers` from a single hop, by Horner's rule."""
-    total = share = embeddings / (layers + 1)
-    for _ in range(layers):
-        total = hop(total).add_(share)
-    return total
+class FusedLayers:
+    """Horner's rule, one pass a layer, with no edge weights: a row is scaled as it is written, and its sum
+    when read. With `bfloat16`, what is gathered is rounded to 16 bits.
+
+    A kernel writes `out = outgoing * (scale * (the sum of source over a row's neighbours) + share * own)`,
+    where the first pass has no sum, and `outgoing` is `scale` but for the last pass.
+    """
+
+    def __init__(self, graph: Adjacency, bfloat16: bool = False, kernel: Any = None) -> None:
+        if kernel is None and graph.offsets.is_cuda:
+            from giant_dist.ops.propagation_triton import TritonLayer as kernel
+        elif kernel is None:
+            from giant_dist.ops.propagation_numba import NumbaLayer as kernel
+        self._layer, self._bfloat16 = kernel(graph.offsets, graph.neighbours, graph.scale()), bfloat16
+
+    def __call__(self, embeddings: Tensor, layers: int) -> Tensor:
+        stored = torch.bfloat16 if self._bfloat16 else embeddings.dtype
+        source = torch.empty_like(embeddings, dtype=stored)
+        for layer in range(layers + 1):
+            out = torch.empty_like(embeddings, dtype=None if layer == layers else stored)
+            self._layer(source, embeddings, 1 / (layers + 1), layer == 0, layer == layers, out)
+            source = out
+        return source
 
 
 class _Propagate(torch.autograd.Function):

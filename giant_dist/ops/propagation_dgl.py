@@ -21,8 +21,8 @@ def import_dgl() -> ModuleType:
     return module
 
 
-class DglHop:
-    """The same map as the `Adjacency` that it is made from."""
+class DglLayers:
+    """The same map as `FusedLayers`."""
 
     def __init__(self, adjacency: Adjacency) -> None:
         self._dgl = dgl = import_dgl()
@@ -33,9 +33,11 @@ class DglHop:
             )
         except dgl.DGLError:
             raise GiantError(f"this build of DGL cannot use {offsets.device}: use --device cpu") from None
-        self._scale = offsets.diff().clamp(min=1).to(torch.float64).rsqrt()[:, None]
+        self._scale = adjacency.scale()[:, None]
 
-    def __call__(self, embeddings: Tensor) -> Tensor:
+    def __call__(self, embeddings: Tensor, layers: int) -> Tensor:
         self._scale = scale = self._scale.to(embeddings.dtype)
-        summed: Tensor = self._dgl.ops.copy_u_sum(self._graph, embeddings * scale)
-        return summed * scale
+        total = share = embeddings / (layers + 1)
+        for _ in range(layers):
+            total = torch.addcmul(share, self._dgl.ops.copy_u_sum(self._graph, total * scale), scale)
+        return total

@@ -1,4 +1,4 @@
-"""Propagation on the CPU: a layer is one pass, with the normalisation and the sum over layers fused in."""
+"""A layer of `propagation` on the CPU."""
 
 from collections.abc import Callable
 from functools import cache
@@ -35,6 +35,7 @@ def _combine(
     The `lanes` columns are one LLVM vector. An int16 array holds bfloat16, which Numba has no type for.
     """
     dim = lanes.literal_value
+    paired = source.dtype == types.int16 and dim % 2 == 0
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         table, edges, base, target = (
@@ -67,7 +68,7 @@ def _combine(
             for offset in range(0, dim * source.dtype.bitwidth // 8, 64):
                 builder.call(prefetch, [builder.gep(line, [int64(offset)]), int32(0), int32(3), int32(1)])
             term = builder.load(neighbour(loop.index), align=2)
-            if source.dtype == types.int16:
+            if paired:
                 # Two columns share 32 bits. All the even ones go first, until the sum is complete.
                 pairs = ir.VectorType(int32, dim // 2)
                 both = builder.bitcast(term, pairs)
@@ -76,9 +77,11 @@ def _combine(
                     builder.and_(both, pairs([-1 << 16] * pairs.count)),
                 )
                 term = builder.bitcast(builder.shuffle_vector(*halves, bits(list(range(dim)))), sums)
+            elif source.dtype == types.int16:
+                term = builder.bitcast(builder.shl(builder.zext(term, bits), bits([16] * dim)), sums)
             builder.store(builder.fadd(builder.load(total), term), total)
         summed = builder.load(total)
-        if source.dtype == types.int16:
+        if paired:
             summed = builder.shuffle_vector(
                 summed, summed, bits([at // 2 + at % 2 * (dim // 2) for at in range(dim)])
             )
@@ -118,24 +121,17 @@ def _layer_kernel(dim: int) -> Callable[..., None]:
     return kernel
 
 
-class FusedLayers:
-    """Horner's rule over a graph without weights: a row is scaled as it is written, and its sum when read."""
-
-    def __init__(self, offsets: Tensor, neighbours: Tensor, bfloat16: bool) -> None:
-        self._graph = offsets.numpy(), neighbours.numpy(), np.diff(offsets.numpy()).clip(min=1) ** -0.5
+class NumbaLayer:
+    def __init__(self, offsets: Tensor, neighbours: Tensor, scale: Tensor) -> None:
         work = offsets.numpy() + _EDGES_PER_ROW * np.arange(len(offsets))
-        self._cuts = np.searchsorted(work, np.linspace(0, work[-1], use_torchs_threads() + 1))
-        self._bfloat16 = bfloat16
+        cuts = np.searchsorted(work, np.linspace(0, work[-1], use_torchs_threads() + 1))
+        self._graph = offsets.numpy(), neighbours.numpy(), scale.numpy(), cuts
 
-    def __call__(self, embeddings: Tensor, layers: int) -> Tensor:
-        stored = torch.int16 if self._bfloat16 and embeddings.shape[1] % 2 == 0 else embeddings.dtype
-        source, spare = (torch.empty_like(embeddings, dtype=stored) for _ in range(2))
-        kernel = _layer_kernel(embeddings.shape[1])
-        for layer in range(layers + 1):
-            out = torch.empty_like(embeddings) if layer == layers else spare
-            tables = source.numpy(), embeddings.numpy()
-            kernel(
-                *self._graph, self._cuts, *tables, 1 / (layers + 1), layer == 0, layer == layers, out.numpy()
-            )
-            source, spare = out, source
-        return source
+    def __call__(
+        self, source: Tensor, own: Tensor, share: float, first: bool, last: bool, out: Tensor
+    ) -> None:
+        reads, writes = (
+            (table.view(torch.int16) if table.dtype == torch.bfloat16 else table).numpy()
+            for table in (source, out)
+        )
+        _layer_kernel(own.shape[1])(*self._graph, reads, own.numpy(), share, first, last, writes)

@@ -1,7 +1,6 @@
 """LightGCN on one graph, for the training loop."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import torch
@@ -12,8 +11,8 @@ from giant_dist.data.rows import Splits
 from giant_dist.evaluation.metrics import CUTOFF, RankingTest
 from giant_dist.models.lightgcn import LightGCN
 from giant_dist.models.scoring import Ranker
-from giant_dist.ops.propagation import mean_of_hops
-from giant_dist.ops.propagation_dgl import DglHop
+from giant_dist.ops.propagation import FusedLayers
+from giant_dist.ops.propagation_dgl import DglLayers
 from giant_dist.training.loop import Schedule
 from giant_dist.training.world import World
 
@@ -42,9 +41,9 @@ class LightGCNTask:
         )
         bfloat16 = config.precision in ("auto", "bfloat16")
         layers = (
-            partial(mean_of_hops, DglHop(graph.adjacency))
+            DglLayers(graph.adjacency)
             if settings.backend == "dgl"
-            else graph.adjacency.layers(bfloat16)
+            else FusedLayers(graph.adjacency, bfloat16)
         )
         self.model = world.place(lambda: LightGCN(splits.nodes, layers, settings), config)
         self._test = RankingTest(splits, "valid", config.validation_sample) if len(splits.valid) else None

@@ -84,7 +84,7 @@ class Stages:
         """A `Ranker`'s arrays."""
 
         def compute(checkpoints: Location) -> Snapshot | None:
-            arrays = self.world.per_node(lambda _: graph_arrays(self.splits, edges, self.config.float_type))
+            arrays = self.world.per_node(lambda _: graph_arrays(self.splits, edges))
             graph = Graph(arrays, self.splits.users, self.world.device)
             task = LightGCNTask(self.splits, graph, self.config, self.world)
             progress = self._fit(name, task, checkpoints)

@@ -1,4 +1,3 @@
-from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -9,8 +8,8 @@ from giant_dist.config import LightGCNConfig
 from giant_dist.data.graph import EdgeBatch, Graph, choose_edges, graph_arrays
 from giant_dist.data.rows import Rows, Splits, read_splits
 from giant_dist.models.lightgcn import LightGCN
-from giant_dist.ops.propagation import Adjacency, mean_of_hops, propagate
-from giant_dist.ops.propagation_dgl import DglHop
+from giant_dist.ops.propagation import FusedLayers, propagate
+from giant_dist.ops.propagation_dgl import DglLayers
 from tests.support import awkward_rows, write_dataset
 
 
@@ -20,7 +19,7 @@ def splits(tmp_path_factory):
 
 
 def graph_of(splits, device):
-    return Graph(graph_arrays(splits, choose_edges(splits, "all"), "float64"), splits.users, device)
+    return Graph(graph_arrays(splits, choose_edges(splits, "all")), splits.users, device)
 
 
 def dense_propagation(splits, embeddings, layers):
@@ -32,12 +31,14 @@ def dense_propagation(splits, embeddings, layers):
     return torch.stack([hop.matrix_power(power) @ embeddings for power in range(layers + 1)]).mean(0)
 
 
-HOPS = {
-    "default": Adjacency.layers,
-    "whole rows": lambda matrix: partial(mean_of_hops, matrix.hop()),
-    "cut rows": lambda matrix: partial(mean_of_hops, matrix.hop(edges_per_bag=3)),
-    "dgl": lambda matrix: partial(mean_of_hops, DglHop(matrix)),
-}
+def in_triton(adjacency, bfloat16=False):
+    """On the CPU this runs in Triton's interpreter."""
+    return FusedLayers(
+        adjacency, bfloat16, pytest.importorskip("giant_dist.ops.propagation_triton").TritonLayer
+    )
+
+
+HOPS = {"default": FusedLayers, "triton": in_triton, "dgl": DglLayers}
 
 
 @pytest.mark.parametrize("hop", HOPS)
@@ -56,7 +57,7 @@ def test_propagation_equals_dense_in_values_and_gradients(splits, device, layers
 @pytest.mark.parametrize("dim", [64, 6, 5])
 def test_bfloat16_propagation_is_within_its_rounding_of_dense(splits, device, dim):
     embeddings = torch.rand(splits.nodes, dim, device=device)
-    fast = propagate(graph_of(splits, device).adjacency.layers(bfloat16=True), embeddings, 3)
+    fast = propagate(FusedLayers(graph_of(splits, device).adjacency, bfloat16=True), embeddings, 3)
     torch.testing.assert_close(
         fast.double(), dense_propagation(splits, embeddings.double(), 3), rtol=2**-7, atol=0
     )
@@ -65,7 +66,7 @@ def test_bfloat16_propagation_is_within_its_rounding_of_dense(splits, device, di
 @pytest.mark.parametrize("loss", ["softmax", "bpr"])
 def test_loss_equals_the_one_written_out_pair_by_pair(splits, device, loss):
     graph, config = graph_of(splits, device), LightGCNConfig(dim=5, loss=loss, l2=0.3, temperature=0.5)
-    model = LightGCN(splits.nodes, graph.adjacency.layers(), config).to(device, torch.float64)
+    model = LightGCN(splits.nodes, FusedLayers(graph.adjacency), config).to(device, torch.float64)
     users, positives, negatives = graph.draw(3, 4, 6, torch.Generator(device).manual_seed(0))
     fast = model(EdgeBatch(users, positives, negatives, 1 / 12))["loss"]
 

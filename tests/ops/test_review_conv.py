@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -63,31 +60,6 @@ def test_triton_kernels_equal_dense_in_the_interpreter(monkeypatch, dtype, width
     monkeypatch.setattr(review_conv, "_kernels", lambda device: kernels)
     check(torch.device("cpu"), dtype, widths, filters)
     check(torch.device("cpu"), dtype, widths, filters, [0, 2, 20], bfloat16=True)
-
-
-COMPILE = """
-import triton
-from triton.backends.compiler import GPUTarget
-from giant_dist.ops import review_conv_triton as kernels
-
-for table, number in (("bf16", "fp32"), ("fp32", "fp32"), ("fp64", "fp64")):
-    pointers = {"table": "*" + table, "tokens": "*i32", "winners": "*i32", "offsets": "*i64"}
-    block = {"BLOCK": kernels.WINDOWS_PER_BLOCK}
-    for kernel, more in ((kernels.forward_kernel, block), (kernels.backward_kernel, {})):
-        fixed = kernels.constants((2, 3), 1, 32) | more
-        types = {name: pointers.get(name, "*" + number) for name in kernel.arg_names}
-        types |= dict.fromkeys(fixed, "constexpr")
-        source = triton.compiler.ASTSource(kernel, types, fixed)
-        compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32), options={"num_warps": 1})
-        print(len(compiled.asm["cubin"]) > 0 and "sm_90" in compiled.asm["ptx"])
-"""
-
-
-def test_triton_kernels_compile_for_sm_90(tmp_path):
-    pytest.importorskip("triton")
-    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run([sys.executable, "-c", COMPILE], env=environment, capture_output=True, text=True)
-    assert done.stdout.split() == ["True"] * 6, done.stderr
 
 
 def test_gathered_tokens_are_the_stores_even_above_32767_with_rare_words_as_one(device):

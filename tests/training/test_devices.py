@@ -21,9 +21,7 @@ from tests.support import QUICK, stages_of
 def tasks(dataset, folder, device, *settings):
     stages = stages_of(dataset, folder, *QUICK, *settings, world=World(device))
     splits = stages.splits
-    graph = Graph(
-        graph_arrays(splits, choose_edges(splits, "all"), stages.config.float_type), splits.users, device
-    )
+    graph = Graph(graph_arrays(splits, choose_edges(splits, "all")), splits.users, device)
     return stages.giant_task(), LightGCNTask(splits, graph, stages.config, stages.world)
 
 
