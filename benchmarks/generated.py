@@ -12,6 +12,7 @@ from giant_dist.formats.arrays import offsets_of
 from giant_dist.formats.dataset import DATASET, MAX_WORDS, SCHEMAS, SPLITS
 from giant_dist.formats.folder import Output
 from giant_dist.formats.storage import Location
+from giant_dist.parallel.world import ALONE, World
 
 
 def _skewed(random: np.random.Generator, count: int, values: int, power: float) -> np.ndarray:
@@ -20,7 +21,7 @@ def _skewed(random: np.random.Generator, count: int, values: int, power: float) 
     ]
 
 
-def generated_splits(reviews: int) -> Splits:
+def generated_splits(reviews: int, world: World = ALONE) -> Splits:
     """About `reviews` training rows, and no others."""
     random, users, items = np.random.default_rng(0), reviews // 10, reviews // 20
     keys = np.sort(pair_key(_skewed(random, reviews, users, 1.5), _skewed(random, reviews, items, 3)))
@@ -29,7 +30,7 @@ def generated_splits(reviews: int) -> Splits:
     train = Rows(
         (keys >> 32).astype(np.int32), item, random.integers(1, 6, len(keys)).astype(np.float32), item
     )
-    return Splits(users, items, train, train[np.arange(0)], train[np.arange(0)])
+    return Splits(users, items, train, train[np.arange(0)], train[np.arange(0)], world)
 
 
 def write_generated(folder: Path, reviews: int) -> str:

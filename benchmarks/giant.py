@@ -23,7 +23,7 @@ PLAIN_BATCH = 128
 
 def pairs_per_second(task: GiantTask) -> float:
     """Whole steps: building the batch, forward, backward and the optimiser."""
-    pairs = np.mean([len(task.order.rows_of(step)) for step in range(10)])
+    pairs = np.mean([len(task.order.places_of(step)) for step in range(10)])
     return pairs / seconds_per_step(Trainer(task, task.world).step, 6, warm_up=5)
 
 

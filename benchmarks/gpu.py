@@ -18,7 +18,7 @@ from benchmarks.generated import generated_splits, write_generated
 from benchmarks.harness import seconds_per_step, show
 from benchmarks.plain_lightgcn import csr_matrix
 from giant_dist.ops.propagation import FusedLayers
-from giant_dist.training.world import World, choose_device
+from giant_dist.parallel.world import World, choose_device
 
 
 def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
@@ -42,7 +42,7 @@ def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
         giant.compare_steps(write_generated(Path(folder), reviews))
 
     print(f"LightGCN on {edges:,} edges")
-    graph = lightgcn.compare_steps(generated_splits(edges), World(device))
+    graph = lightgcn.compare_steps(generated_splits(edges, World(device)))
     embeddings, matrix = torch.randn(len(graph.degrees), 64, device=device), csr_matrix(graph)
     layers = {"torch.sparse (cuSPARSE on a GPU)": lambda table, _: matrix @ (matrix @ (matrix @ table))}
     layers |= {"ours in float32": FusedLayers(graph.adjacency), "ours": FusedLayers(graph.adjacency, True)}

@@ -13,10 +13,10 @@ import torch
 from giant_dist.config import build_config
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location
+from giant_dist.parallel.world import World, choose_device
 from giant_dist.training.launch import settle
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
-from giant_dist.training.world import World, choose_device
 
 
 @contextmanager

@@ -12,32 +12,31 @@ import typer
 from benchmarks import plain_lightgcn as plain
 from benchmarks.harness import seconds_per_step, show, timed_training, workshop
 from giant_dist.config import Config, build_config
-from giant_dist.data.graph import Graph, choose_edges, graph_arrays
+from giant_dist.data.graph import Graph
 from giant_dist.data.rows import Splits
 from giant_dist.evaluation.metrics import CUTOFF, RankingTest
-from giant_dist.models.scoring import Ranker
+from giant_dist.parallel.snapshots import Snapshot, read_nodes
 from giant_dist.training.lightgcn_task import LightGCNTask
 from giant_dist.training.loop import Trainer
-from giant_dist.training.world import World
 
 PLAIN_BATCH = 2048
 ONE_NEGATIVE = ("loss=bpr", "negatives=1", "group_size=1")
 
 
-def step_seconds(splits: Splits, graph: Graph, config: Config, world: World) -> tuple[float, int]:
-    task = LightGCNTask(splits, graph, config, world)
-    return seconds_per_step(Trainer(task, world).step, 5), task.batch(0).users.numel()
+def step_seconds(splits: Splits, graph: Graph, config: Config) -> tuple[float, int]:
+    task = LightGCNTask(splits, graph, config)
+    return seconds_per_step(Trainer(task, splits.world).step, 5), task.batch(0).users.numel()
 
 
-def compare_steps(splits: Splits, world: World) -> Graph:
-    graph = Graph(graph_arrays(splits, choose_edges(splits, "all")), splits.users, world.device)
-    default, batch = step_seconds(splits, graph, Config(), world)
+def compare_steps(splits: Splits) -> Graph:
+    graph, world = Graph(splits), splits.world
+    default, batch = step_seconds(splits, graph, Config())
     show(f"a step with the defaults (batch {batch:,})", f"{1000 * default:.1f} ms")
     peers = {"PyG": plain.pyg_hop} if find_spec("torch_geometric") else {}
     peers |= {"DGL": plain.dgl_hop} if find_spec("dgl") and world.device.type == "cpu" else {}
     for size in (PLAIN_BATCH, batch):
         config = build_config(assignments=["model=lightgcn", *ONE_NEGATIVE, f"batch_size={size}"])
-        ours, _ = step_seconds(splits, graph, config, world)
+        ours, _ = step_seconds(splits, graph, config)
         show(f"a step of BPR with one negative (batch {size:,})", f"{1000 * ours:.1f} ms")
         for name, hop in peers.items():
             theirs = seconds_per_step(plain.plain_step(graph, hop(graph), size), 5)
@@ -45,9 +44,12 @@ def compare_steps(splits: Splits, world: World) -> Graph:
     return graph
 
 
-def compare_ranking(splits: Splits, ranker: Ranker) -> None:
+def compare_ranking(splits: Splits, ranker: Snapshot) -> None:
     test = RankingTest(splits, "test", splits.users)
-    users, items = ranker.user_vectors[test.users], ranker.item_vectors
+    described = [
+        read_nodes(ranker, name, slice(0, splits.nodes))[test.nodes] for name in ("vectors", "reviews")
+    ]
+    users, items = np.split(described[0], [len(test.users)])
 
     def products(rows: int) -> float:
         scores = np.empty((rows, len(items)), items.dtype)
@@ -61,10 +63,10 @@ def compare_ranking(splits: Splits, ranker: Ranker) -> None:
 
     bare, ours = (
         min(map(products, (64, 256, 1024))),
-        seconds_per_step(lambda _: test.metrics(ranker), 1, warm_up=1),
+        seconds_per_step(lambda _: test.metrics(*described), 1, warm_up=1),
     )
     tracemalloc.start()
-    recall = test.metrics(ranker)[f"recall_at_{CUTOFF}"]
+    recall = test.metrics(*described)[f"recall_at_{CUTOFF}"]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     show(
@@ -83,9 +85,8 @@ def compare_ranking(splits: Splits, ranker: Ranker) -> None:
 def main(dataset: str, bpr: bool = True) -> None:
     with workshop(dataset, "model=lightgcn") as stages:
         brief = stages("epochs=2")
-        splits, world = brief.splits, brief.world
-        graph = compare_steps(splits, world)
-        compare_ranking(splits, Ranker.of_arrays(brief.ranker.arrays))
+        graph = compare_steps(brief.splits)
+        compare_ranking(brief.splits, brief.ranker)
     step = seconds_per_step(plain.plain_step(graph, plain.coo_hop(graph), PLAIN_BATCH))
     epoch = step * graph.edges / PLAIN_BATCH
     show("one plain epoch (COO, batch 2,048), from its steps", f"{epoch:.0f} s")

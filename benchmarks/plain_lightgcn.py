@@ -19,7 +19,7 @@ def csr_matrix(graph: Graph) -> Tensor:
     scale = arrays.scale().float()
     weights = scale.repeat_interleave(graph.degrees) * scale[arrays.neighbours]
     with warnings.catch_warnings(action="ignore"):
-        return torch.sparse_csr_tensor(arrays.offsets, arrays.neighbours, weights, (nodes, nodes))
+        return torch.sparse_csr_tensor(arrays.offsets.int(), arrays.neighbours, weights, (nodes, nodes))
 
 
 def coo_hop(graph: Graph) -> Hop:
@@ -38,7 +38,8 @@ def pyg_hop(graph: Graph) -> Hop:
 def dgl_hop(graph: Graph) -> Hop:
     dgl, arrays = import_dgl(), graph.adjacency
     structure = dgl.graph(
-        ("csc", (arrays.offsets, arrays.neighbours, arrays.neighbours[:0])), num_nodes=len(graph.degrees)
+        ("csc", (arrays.offsets.int(), arrays.neighbours, arrays.neighbours[:0])),
+        num_nodes=len(graph.degrees),
     )
     scale = graph.degrees.clamp(min=1).float().rsqrt()[:, None]
     return lambda embeddings: dgl.ops.copy_u_sum(structure, embeddings * scale) * scale
@@ -51,7 +52,7 @@ def plain_step(graph: Graph, hop: Hop, batch_size: int) -> Callable[[int], None]
     optimizer, random = torch.optim.Adam([table], 0.001, fused=True), torch.Generator(device)
 
     def step(_: int) -> None:
-        nodes = torch.cat(graph.draw(batch_size, 1, 1, random))[:, 0]
+        nodes = torch.cat(graph.draw(batch_size, 1, 1, True, random))[:, 0]
         total = layer = table
         for _layer in range(LAYERS):
             layer = hop(layer)

@@ -34,6 +34,10 @@ class LightGCNConfig:
     """Sampled softmax or BPR, over inner products."""
     temperature: Positive = 1.0
     """Divides the scores in the loss."""
+    margin: Weight = 2.0
+    """How far a positive's score must lead. The loss then goes on as if there were more negatives."""
+    positives: Literal["edges", "users"] = "edges"
+    """Whether edges are drawn uniformly, or users and then one of each user's edges."""
     backend: Literal["native", "dgl"] = "native"
     """What propagates. DGL needs the `dgl` extra."""
     negatives: Width = 256
@@ -55,6 +59,10 @@ class LightGCNConfig:
     """With fewer edges than this, `l2` grows by the square root of the shortfall, up to tenfold."""
     patience: CountOrZero = 12
     """Epochs without a better validation recall before stopping. 0 never stops early."""
+
+    def groups(self, edges: int) -> int:
+        """Groups a step. Each step walks the whole graph, so the batch grows with it and their number not."""
+        return max(1, round((self.batch_size or min(edges / 24, 1 << 21)) / self.group_size))
 
 
 @dataclass
@@ -109,6 +117,11 @@ class GiantConfig:
     l2: Weight = 1e-3
     """Weight decay of all parameters."""
 
+    def pairs(self, reviews: int) -> int:
+        """Pairs a step: an eighth of few reviews, and on many a batch that fills several GPUs."""
+        wanted = min(reviews / 8, max(4096, reviews / 128))
+        return self.batch_size or min(max(2 ** round(math.log2(wanted)), 64), 65_536)
+
 
 @dataclass
 class Config:
@@ -124,6 +137,10 @@ class Config:
     """Users, or pairs, that validation scores during training."""
     evaluation_users: Count = 50_000
     """Users whose full ranking the final metrics score."""
+    max_steps: CountOrZero = 0
+    """Steps that a stage takes at most. Its schedules shrink to fit. 0 sets no limit."""
+    layout: Literal["auto", "ddp", "columns"] = "auto"
+    """How workers share LightGCN. `auto` is DDP where that fits in memory."""
     checkpoint_seconds: Weight = 120.0
     """Time between checkpoints."""
     lightgcn: LightGCNConfig = field(default_factory=LightGCNConfig)
@@ -133,6 +150,9 @@ class Config:
     def float_type(self) -> str:
         """Of weights and sums."""
         return "float64" if self.precision == "float64" else "float32"
+
+    def limit(self, steps: int) -> int:
+        return min(steps, self.max_steps or steps)
 
     def to_yaml(self) -> str:
         return yaml.safe_dump(asdict(self), sort_keys=False)
@@ -151,6 +171,8 @@ class Config:
 
 
 BPR_DEFAULTS = {
+    "margin": 0,
+    "positives": "users",
     "negatives": 128,
     "epochs": 60,
     "patience": 20,
@@ -159,7 +181,7 @@ BPR_DEFAULTS = {
     "l2": 1e-4,
 }
 """They replace the softmax loss's defaults where `lightgcn.loss` is `bpr`."""
-_INCIDENTAL = ("device", "checkpoint_seconds")
+_INCIDENTAL = ("device", "layout", "checkpoint_seconds")
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {

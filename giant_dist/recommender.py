@@ -99,7 +99,7 @@ class Recommender:
     def _recommend(self, user_ids: pa.Array, users: np.ndarray, k: int, explain: bool) -> pa.Table:
         if not 1 <= k <= MAX_K:
             raise GiantError(f"k must be from 1 to {MAX_K}, not {k}")
-        best = self._ranker.rank(users, k, self._reviewed.take(users))
+        best, _ = self._ranker.rank(users, k, self._reviewed.take(users))
         rows, places = np.nonzero(best >= 0)
         items = best[rows, places]
         table = self._describe(

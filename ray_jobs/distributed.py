@@ -17,9 +17,9 @@ from threadpoolctl import threadpool_limits
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.folder import Manifest
+from giant_dist.parallel.world import World
 from giant_dist.training.pipeline import Job, train_model
 from giant_dist.training.tracking import Tracker
-from giant_dist.training.world import World
 from ray_jobs.cluster import connect
 from ray_jobs.relay import Relay, deliver, new_mailbox
 

@@ -15,11 +15,11 @@ from giant_dist.formats.dataset import DATASET, SCHEMAS, SPLITS, Dataset
 from giant_dist.formats.folder import Output
 from giant_dist.formats.model import MODEL
 from giant_dist.formats.storage import Location, digest
+from giant_dist.parallel.world import World
 from giant_dist.training.launch import run_in_process, settle
 from giant_dist.training.pipeline import Job
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
-from giant_dist.training.world import World
 
 QUICK = ("lightgcn.epochs=3", "giant.epochs=2", "giant.word_dim=16", "giant.k=4")
 

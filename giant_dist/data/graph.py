@@ -4,36 +4,27 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
+from giant_dist.data.by_item import ByItem
 from giant_dist.data.rows import Splits
-from giant_dist.formats.arrays import Arrays, offsets_of
 from giant_dist.ops.propagation import Adjacency
+from giant_dist.parallel.node_copy import joined_rows
 
 
-def choose_edges(splits: Splits, rule: str) -> np.ndarray:
-    """Which training rows are edges. If no rating is above its mean, all are."""
-    train = splits.train
-    chosen = np.zeros(len(train), bool)
-    if splits.rated and rule == "corpus_mean":
-        chosen = train.rating > train.rating.mean(dtype=np.float64)
-    elif splits.rated and rule == "item_mean":
-        sums, counts = np.bincount(train.item, train.rating), np.bincount(train.item)
+def choose_edges(splits: Splits, rule: str) -> np.ndarray | None:
+    """Which training rows are edges; None for all, as when no rating is above its mean."""
+    train, world = splits.train, splits.world
+    if rule == "all" or not splits.rated:
+        return None
+    if rule == "corpus_mean":
+        chosen = train.rating > np.float64(splits.mean(train.rating))
+    else:
+        sums, counts = (
+            world.sum(np.bincount(train.item, by, splits.items) * 1.0) for by in (train.rating, None)
+        )
         chosen = train.rating > (sums / counts.clip(min=1))[train.item]
-    return chosen if chosen.any() else ~chosen
-
-
-def graph_arrays(splits: Splits, edges: np.ndarray) -> Arrays:
-    """The CSR arrays of the adjacency matrix over all nodes."""
-    user, item = splits.train.user[edges], splits.train.item[edges]
-    by_user = offsets_of(np.bincount(user, minlength=splits.users))
-    shape = (splits.users, splits.items)
-    by_item = sparse.csr_array((np.ones(len(item), bool), item, by_user), shape=shape).tocsc()
-    index = np.int32 if 2 * len(item) < 2**31 else np.int64
-    offsets = np.concatenate([by_user, len(item) + by_item.indptr[1:].astype(np.int64)], dtype=index)
-    neighbours = np.concatenate([item + splits.users, by_item.indices], dtype=index)
-    return {"offsets": offsets, "neighbours": neighbours}
+    return chosen if splits.mean(chosen) else None
 
 
 @dataclass(frozen=True)
@@ -48,23 +39,34 @@ class EdgeBatch:
 
 
 class Graph:
-    def __init__(self, arrays: Arrays, users: int, device: torch.device) -> None:
-        self.adjacency = Adjacency(
-            *(torch.from_numpy(arrays[name]).to(device) for name in ("offsets", "neighbours"))
-        )
-        self.users = users
-        self.edges = len(arrays["neighbours"]) // 2
-        self.degrees = self.adjacency.offsets.diff()
-        linked = self.degrees.nonzero()[:, 0]
-        self._linked_users, self._linked_items = linked[linked < users], linked[linked >= users]
+    """The whole graph, on the worker's device. Each worker brings its own rows."""
 
-    def draw(self, groups: int, group_size: int, negatives: int, random: torch.Generator) -> list[Tensor]:
-        """Users drawn uniformly, one of its items for each, and each group's negatives."""
+    def __init__(self, splits: Splits, edges: np.ndarray | None = None) -> None:
+        world, train = splits.world, splits.train
+        user, item = (train.user, train.item) if edges is None else (train.user[edges], train.item[edges])
+        rows = joined_rows(world, splits.by_user(item + splits.users, user), ByItem(splits, item).move(user))
+        self.adjacency = Adjacency(
+            *(torch.from_numpy(each).to(world.device) for each in (rows.offsets, rows.values))
+        )
+        self.users, self.edges = splits.users, len(rows.values) // 2
+        self.degrees = self.adjacency.offsets.diff().int()
+        linked = self.degrees.nonzero()[:, 0].int()
+        self._linked_users, self._linked_items = linked[linked < self.users], linked[linked >= self.users]
+
+    def draw(
+        self, groups: int, group_size: int, negatives: int, by_user: bool, random: torch.Generator
+    ) -> list[Tensor]:
+        """Edges, drawn uniformly or as one of a uniformly drawn user's, and each group's negatives."""
 
         def numbers(below: int, columns: int) -> Tensor:
             return torch.randint(below, (groups, columns), generator=random, device=random.device)
 
-        users = self._linked_users[numbers(len(self._linked_users), group_size)]
-        edges = self.adjacency.offsets[users] + numbers(2**62, group_size) % self.degrees[users]
+        offsets = self.adjacency.offsets
+        if by_user:
+            users = self._linked_users[numbers(len(self._linked_users), group_size)].long()
+            edges = offsets[users] + numbers(2**62, group_size) % self.degrees[users]
+        else:
+            edges = numbers(self.edges, group_size)
+            users = torch.searchsorted(offsets[: self.users + 1], edges, right=True) - 1
         others = self._linked_items[numbers(len(self._linked_items), negatives)]
-        return [users, self.adjacency.neighbours[edges].long(), others]
+        return [users, self.adjacency.neighbours[edges].long(), others.long()]

@@ -6,40 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from giant_dist.data.hashing import pair_key
-from giant_dist.data.rows import Splits
-from giant_dist.formats.arrays import Arrays, offsets_of
+from giant_dist.formats.arrays import Arrays
 from giant_dist.ops import ragged
 from giant_dist.ops.pooling import Bags
 
 NOTHING = -1
 """In place of a group of copies: leave no review out."""
-
-
-def profile_arrays(splits: Splits, has_words: np.ndarray, user_cap: int, item_cap: int) -> Arrays:
-    """Each node's profile: a fixed random choice of its reviews that have words, ordered by group.
-
-    `group` names each review's group of copies by the first review in it.
-    """
-    train = splits.train
-    _, first, inverse = np.unique(
-        pair_key(train.user, train.original), return_index=True, return_inverse=True
-    )
-    group = first[inverse]
-    reviews = np.flatnonzero(has_words)
-    luck = (train.draw(salt=1)[reviews] * 2**31).astype(np.int64)
-    chosen, sizes = [], []
-    for owner, count, cap in ((train.user, splits.users, user_cap), (train.item, splits.items, item_cap)):
-        shuffled = reviews[np.argsort(pair_key(owner[reviews], luck), kind="stable")]
-        counts = np.bincount(owner[reviews], minlength=count)
-        kept = shuffled[np.arange(len(reviews)) - offsets_of(counts)[owner[shuffled]] < cap]
-        chosen.append(kept[np.argsort(pair_key(owner[kept], group[kept]), kind="stable")])
-        sizes.append(counts.clip(max=cap))
-    return {
-        "profile": np.concatenate(chosen),
-        "profile_offsets": offsets_of(np.concatenate(sizes)),
-        "group": group,
-    }
 
 
 @dataclass(frozen=True)
@@ -87,14 +59,16 @@ class Profiles:
     def batch(self, nodes: Tensor, without: Tensor | None = None) -> ProfileBatch:
         """One query for each of `nodes`: its profile, less the group of copies in `without`."""
         distinct, query_node = torch.unique(nodes.to(self.home), return_inverse=True)
-        without = torch.full_like(query_node, NOTHING) if without is None else without.to(self.home)
+        without = (
+            torch.full_like(query_node, NOTHING) if without is None else without.to(self.home, torch.int64)
+        )
         starts = self._profile_offsets[distinct]
         sizes = self._profile_offsets[distinct + 1] - starts
         places, entry_node = ragged.spans(starts, sizes)
-        entries = self._profile[places]
+        entries = self._profile[places].long()
         reviews, entry_review = torch.unique(entries, return_inverse=True)
 
-        entry_group = self.group[entries]
+        entry_group = self.group[entries].long()
         keys, wanted = (entry_node << 32) + entry_group, (query_node << 32) + without
         first = torch.searchsorted(keys, wanted)
         left_sizes = torch.searchsorted(keys, wanted, right=True) - first

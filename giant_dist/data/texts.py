@@ -8,46 +8,49 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from giant_dist.data.hashing import pair_key
-from giant_dist.data.rows import Rows
-from giant_dist.formats.arrays import Ragged, offsets_of
+from giant_dist.formats.arrays import Ragged, new_array_file
 from giant_dist.formats.dataset import Dataset
 
 
-def copy_tokens(dataset: Dataset, train: Rows, folder: Path) -> Ragged:
+def copy_tokens(dataset: Dataset, train: Ragged, folder: Path) -> Ragged:
+    """`train` has every user's sorted training items, so a position in it is a review."""
     return _copy_column(dataset, "tokens", "tokens", train, folder, np.dtype("<u2"))
 
 
-def copy_texts(dataset: Dataset, train: Rows, folder: Path) -> Ragged:
+def copy_texts(dataset: Dataset, train: Ragged, folder: Path) -> Ragged:
     return _copy_column(dataset, "reviews", "text", train, folder, np.dtype("u1"))
 
 
 def _copy_column(
-    dataset: Dataset, table: str, column: str, train: Rows, folder: Path, dtype: np.dtype
+    dataset: Dataset, table: str, column: str, train: Ragged, folder: Path, dtype: np.dtype
 ) -> Ragged:
     """Write `column.npy` and its offsets in two passes, one batch in memory at a time."""
-    keys = pair_key(train.user, train.item)
 
     def batches() -> Iterator[tuple[np.ndarray, pa.Array]]:
         # Only rows of `train` pass, so neither held-out reviews nor training's own cut are copied.
         for batch in dataset.batches(table, ["user", "item", column]):
-            wanted = pair_key(batch["user"].to_numpy(), batch["item"].to_numpy())
-            order = np.argsort(wanted)
-            reviews = np.empty_like(order)
-            reviews[order] = np.searchsorted(keys, wanted[order]).clip(max=len(keys) - 1)
-            found = keys[reviews] == wanted
-            yield reviews[found], batch[column].filter(found)
+            reviews = _find(train.values, train.offsets, batch["user"].to_numpy(), batch["item"].to_numpy())
+            yield reviews[reviews >= 0], batch[column].filter(reviews >= 0)
 
-    lengths = np.zeros(len(train), np.int64)
+    offsets = new_array_file(folder / f"{column}_offsets.npy", np.dtype(np.int64), len(train.values) + 1)
     for reviews, values in batches():
-        lengths[reviews] = pc.binary_length(values).fill_null(0).to_numpy() // dtype.itemsize
-    offsets = offsets_of(lengths)
-    np.save(folder / f"{column}_offsets.npy", offsets)
-    target = np.asarray(np.lib.format.open_memmap(folder / f"{column}.npy", "w+", dtype, (int(offsets[-1]),)))
+        offsets[reviews + 1] = pc.binary_length(values).fill_null(0).to_numpy() // dtype.itemsize
+    offsets.cumsum(out=offsets)
+    target = new_array_file(folder / f"{column}.npy", dtype, int(offsets[-1]))
     for reviews, values in batches():
         source = Ragged.of_bytes(values)
         _scatter(source.values, source.offsets, offsets[reviews] * dtype.itemsize, target.view(np.uint8))
     return Ragged(target, offsets)
+
+
+@numba.njit(cache=True, nogil=True)
+def _find(train: np.ndarray, offsets: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+    reviews = np.empty(len(users), np.int64)
+    for at in range(len(users)):
+        low, high = offsets[users[at]], offsets[users[at] + 1]
+        place = low + np.searchsorted(train[low:high], items[at])
+        reviews[at] = place if place < high and train[place] == items[at] else -1
+    return reviews
 
 
 @numba.njit(cache=True, nogil=True)

@@ -1,9 +1,11 @@
 """Folders of `.npy` arrays, which are memory-mapped and never pickled."""
 
+import shutil
 import tempfile
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,26 @@ def save_arrays(folder: Location, arrays: Mapping[str, np.ndarray]) -> None:
     for name, array in arrays.items():
         with folder.filesystem.open_output_stream((folder / f"{name}.npy").path) as stream:
             np.save(stream, array, allow_pickle=False)
+
+
+def save_pieces(file: Location, shape: tuple[int, ...], pieces: Iterator[np.ndarray]) -> None:
+    """Write an `.npy` file of `shape` from its rows, which need never be in memory together."""
+    first = next(pieces)
+    with file.filesystem.open_output_stream(file.path) as stream:
+        np.lib.format.write_array_header_1_0(
+            stream, {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
+        )
+        for piece in chain([first], pieces):
+            stream.write(piece.tobytes())
+
+
+def new_array_file(file: Path, dtype: np.dtype, length: int) -> np.ndarray:
+    """A mapped `.npy` file of zeros. A full disk is an error here, where later it would be a crash."""
+    if (needed := length * dtype.itemsize) > shutil.disk_usage(file.parent).free:
+        raise GiantError(
+            f"{file.parent.parent} has no room for {needed / 1e9:.1f} GB: set TMPDIR to a larger disk"
+        )
+    return np.asarray(np.lib.format.open_memmap(file, "w+", dtype, (length,)))
 
 
 def load_arrays(folder: Location, writable: bool = False) -> Arrays:
@@ -60,6 +82,11 @@ class Ragged:
     def grouped(cls, values: np.ndarray, rows: np.ndarray, count: int) -> "Ragged":
         """From values that are already in order of their `rows`."""
         return cls(values, offsets_of(np.bincount(rows, minlength=count)))
+
+    @classmethod
+    def concatenated(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        lengths = np.concatenate([part.lengths for part in parts])
+        return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))
 
     @classmethod
     def of_bytes(cls, column: pa.Array | pa.ChunkedArray) -> "Ragged":

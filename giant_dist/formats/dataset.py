@@ -76,15 +76,36 @@ class Dataset:
         """A digest of the content: equal data sets have equal fingerprints."""
         return str(self.manifest["fingerprint"])
 
-    def batches(self, table: str, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """Stream a table in its stored order, in bounded memory."""
-        for part in (self.folder / table).children():
-            if part.name.endswith(".parquet") and not part.name.startswith("."):
-                with pq.ParquetFile(part.path, filesystem=part.filesystem) as file:
-                    yield from file.iter_batches(columns=list(columns))
+    def batches(
+        self, table: str, columns: Sequence[str], users: slice | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """Stream a table in its stored order, in bounded memory.
 
-    def table(self, table: str, columns: Sequence[str] | None = None) -> pa.Table:
+        Of a table sorted by user, only the row groups that hold `users` are read, and only their rows pass.
+        """
+        for part in (self.folder / table).children():
+            if not part.name.endswith(".parquet") or part.name.startswith("."):
+                continue
+            with pq.ParquetFile(part.path, filesystem=part.filesystem) as file:
+                groups = [
+                    at for at in range(file.num_row_groups) if _may_hold(file.metadata.row_group(at), users)
+                ]
+                for batch in file.iter_batches(row_groups=groups, columns=list(columns)) if groups else ():
+                    if users:
+                        batch = batch[
+                            slice(*batch["user"].to_numpy().searchsorted([users.start, users.stop]))
+                        ]
+                    yield batch
+
+    def table(self, table: str, columns: Sequence[str] | None = None, users: slice | None = None) -> pa.Table:
         schema = pa.schema([SCHEMAS[table].field(name) for name in columns or SCHEMAS[table].names])
         return pa.Table.from_batches(
-            [batch.cast(schema) for batch in self.batches(table, schema.names)], schema
+            [batch.cast(schema) for batch in self.batches(table, schema.names, users)], schema
         )
+
+
+def _may_hold(group: pq.RowGroupMetaData, users: slice | None) -> bool:
+    bounds = users and group.column(0).statistics
+    return not (users and bounds and bounds.has_min_max) or (
+        bounds.max >= users.start and bounds.min < users.stop
+    )

@@ -1,4 +1,7 @@
-"""The mean rating plus shrunk user and item biases: a baseline, and GIANT's starting point."""
+"""The mean rating plus shrunk user and item biases: a baseline, and GIANT's starting point.
+
+A worker solves for its own users, and all of them together for the items.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -16,25 +19,39 @@ FOLDS = 10
 @dataclass(frozen=True)
 class Biases:
     mean: float
+    first_user: int
     user: np.ndarray
     item: np.ndarray
 
     def predict(self, rows: Rows) -> np.ndarray:
-        return self.mean + self.user[rows.user] + self.item[rows.item]
+        return self.mean + self.user[rows.user - self.first_user] + self.item[rows.item]
+
+
+def rating_scale(splits: Splits) -> np.ndarray:
+    """The lowest, mean and highest training rating."""
+    ratings = splits.train.rating
+    ends = splits.world.concatenate(np.array([[ratings.min(initial=np.inf), ratings.max(initial=-np.inf)]]))
+    return np.array([ends[:, 0].min(), splits.mean(ratings), ends[:, 1].max()], np.float64)
 
 
 def fit_biases(splits: Splits, shrinkage: tuple[float, float], used: np.ndarray | None = None) -> Biases:
     """Ridge regression on the `used` training rows, with one penalty for users and one for items."""
-    rows = splits.train if used is None else splits.train[used]
-    mean = float(rows.rating.mean(dtype=np.float64))
-    user_totals = np.bincount(rows.user, minlength=splits.users) + shrinkage[0]
-    item_totals = np.bincount(rows.item, minlength=splits.items) + shrinkage[1]
-    return Biases(mean, *_alternate(rows.user, rows.item, rows.rating, mean, user_totals, item_totals))
+    rows, world, own = splits.train if used is None else splits.train[used], splits.world, splits.own
+    user, mean = rows.user - own.start, splits.mean(rows.rating)
+    user_totals = np.bincount(user, minlength=own.stop - own.start) + shrinkage[0]
+    item_totals = world.sum(np.bincount(rows.item, minlength=splits.items)) + shrinkage[1]
+    of_users = np.zeros(len(user_totals))
+    for _ in range(SWEEPS):
+        of_items = (
+            world.sum(_left_over(rows.item, splits.items, rows.rating, mean, of_users, user)) / item_totals
+        )
+        of_users = _left_over(user, len(user_totals), rows.rating, mean, of_items, rows.item) / user_totals
+    return Biases(mean, own.start, of_users, of_items)
 
 
 def tune_shrinkage(splits: Splits) -> tuple[float, float]:
     """The penalties, in powers of the square root of 2, that descend to the least validation error."""
-    low, high = splits.train.rating.min(), splits.train.rating.max()
+    low, _, high = rating_scale(splits)
 
     def penalties(point: tuple[int, ...]) -> tuple[float, float]:
         return 2 ** (point[0] / 2), 2 ** (point[1] / 2)
@@ -42,7 +59,7 @@ def tune_shrinkage(splits: Splits) -> tuple[float, float]:
     @cache
     def error(point: tuple[int, ...]) -> float:
         predicted = fit_biases(splits, penalties(point)).predict(splits.valid).clip(low, high)
-        return float(np.square(predicted - splits.valid.rating).sum())
+        return splits.mean(np.square(predicted - splits.valid.rating))
 
     best: tuple[int, ...] = (6, 6)
     for stride in (2, 1):
@@ -51,7 +68,8 @@ def tune_shrinkage(splits: Splits) -> tuple[float, float]:
             previous = best
             for axis, move in product(range(2), (stride, -stride)):
                 point = tuple(value + move * (at == axis) for at, value in enumerate(best))
-                if -4 <= point[axis] <= 20 and error(point) < error(best):
+                # A gain within rounding would depend on the number of workers.
+                if -4 <= point[axis] <= 20 and error(point) < error(best) - 1e-12:
                     best = point
     return penalties(best)
 
@@ -59,31 +77,20 @@ def tune_shrinkage(splits: Splits) -> tuple[float, float]:
 def cross_fitted(splits: Splits, shrinkage: tuple[float, float]) -> np.ndarray:
     """For each training row, the prediction of biases fitted without that row and its copies."""
     fold = (splits.train.draw(salt=2) * FOLDS).astype(np.int8)
-    predicted = np.full(len(fold), splits.train.rating.mean(dtype=np.float64))
+    predicted = np.full(len(fold), splits.mean(splits.train.rating))
     for held in range(FOLDS):
         inside = fold == held
-        if not inside.all():
+        if splits.mean(inside) < 1:
             predicted[inside] = fit_biases(splits, shrinkage, ~inside).predict(splits.train[inside])
     return predicted
 
 
 @numba.njit(cache=True, nogil=True)
-def _alternate(
-    user: np.ndarray,
-    item: np.ndarray,
-    rating: np.ndarray,
-    mean: float,
-    user_totals: np.ndarray,
-    item_totals: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    user_bias, item_bias = np.zeros(len(user_totals)), np.zeros(len(item_totals))
-    for _ in range(SWEEPS):
-        item_bias[:] = 0
-        for row in range(len(user)):
-            item_bias[item[row]] += rating[row] - mean - user_bias[user[row]]
-        item_bias /= item_totals
-        user_bias[:] = 0
-        for row in range(len(user)):
-            user_bias[user[row]] += rating[row] - mean - item_bias[item[row]]
-        user_bias /= user_totals
-    return user_bias, item_bias
+def _left_over(
+    owner: np.ndarray, owners: int, rating: np.ndarray, mean: float, biases: np.ndarray, other: np.ndarray
+) -> np.ndarray:
+    """For each of one side's `owners`, the sum of what the mean and the other side's biases leave."""
+    sums = np.zeros(owners)
+    for row in range(len(owner)):
+        sums[np.uint32(owner[row])] += rating[row] - mean - biases[np.uint32(other[row])]
+    return sums

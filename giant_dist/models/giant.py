@@ -20,6 +20,9 @@ class PairBatch:
     """Training pairs. Their queries are the users, then the items."""
 
     profiles: ProfileBatch
+    id_rows: Tensor  # distinct rows of the model's ID table
+    spread: Callable[[Tensor], Tensor]
+    """From the values of `id_rows` to each query's, [2 * pairs, id_dim], from whichever worker has them."""
     target: Tensor | None  # [pairs] the rating less its baseline; None in data without ratings
     log_prior: Tensor  # [2 * pairs, k]
     has_prior: Tensor  # [2 * pairs] false for a node without edges
@@ -44,7 +47,7 @@ class Giant(nn.Module):
     centre: Tensor
 
     def __init__(
-        self, words: int, nodes: int, centroids: Tensor, config: GiantConfig, bfloat16: bool
+        self, words: int, ids: Tensor, centroids: Tensor, config: GiantConfig, bfloat16: bool
     ) -> None:
         super().__init__()
         self.config = config
@@ -57,7 +60,7 @@ class Giant(nn.Module):
         self.decoder = nn.Sequential(nn.Linear(k, dim), nn.ReLU())
         # Phi of Eq. 8 is one positive scale, so that the largest dimension of z names the cluster.
         self.log_phi = nn.Parameter(torch.tensor(2.0))
-        self.ids = row_table(nodes, config.id_dim)
+        self.ids = row_table(ids)
         # W_u, then W_i.
         self.to_factors = nn.ModuleList(nn.Linear(k, config.id_dim, bias=False) for _ in range(2))
         self.id_bias = nn.Linear(config.id_dim, 1)
@@ -90,10 +93,6 @@ class Giant(nn.Module):
         """The mean of z, [queries, k]. Its largest dimension is the cluster."""
         return self.encoder(self.standardise(text)).relu()
 
-    def id_features(self, profiles: ProfileBatch) -> Tensor:
-        """Epsilon, [queries, id_dim]."""
-        return self.ids(profiles.nodes).index_select(0, profiles.bags.query_node)
-
     def factors(self, z: Tensor, ids: Tensor, users: int) -> tuple[Tensor, Tensor]:
         """Zeta [queries, id_dim] and the bias [queries], where the first `users` queries are users."""
         of_users, of_items = z.split([users, len(z) - users])
@@ -112,7 +111,7 @@ class Giant(nn.Module):
         text = self.standardise(self.text(batch.profiles), batch.pool)
         z = self.encoder(text).relu() + (config.min_deviation + softplus(self.deviation(text))) * batch.noise
 
-        ids = self.id_features(batch.profiles)
+        ids = batch.spread(self.ids(batch.id_rows))  # Epsilon
         predicted = self.rate(z, ids)
         rating = (predicted - (predicted if batch.target is None else batch.target)).square().sum()
         reconstruction = (self.decoder(z) - text.detach()).square().mean(1).sum()  # Eq. 10

@@ -1,32 +1,66 @@
 """LightGCN: Simplifying and Powering Graph Convolution Network for Recommendation."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from giant_dist.config import LightGCNConfig
 from giant_dist.data.graph import EdgeBatch
-from giant_dist.ops.propagation import Layers, propagate
-from giant_dist.ops.ranking_loss import ranking_loss, squared_norms
+from giant_dist.ops.propagation import Layers
+from giant_dist.ops.ranking_loss import ranking_loss
+
+
+class _Known(torch.autograd.Function):
+    """Hands autograd a loss whose gradient is already worked out."""
+
+    @staticmethod
+    def forward(ctx: Any, parameter: Tensor, loss: Tensor, grad: Tensor) -> Tensor:
+        ctx.grad = grad
+        return loss.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        return vars(ctx).pop("grad").mul_(grads[0]), None, None
 
 
 class LightGCN(nn.Module):
-    def __init__(self, nodes: int, graph: Layers, config: LightGCNConfig) -> None:
+    """No step mixes columns, so `embeddings` may be only some of them. `over_columns` then adds a sum over
+    these columns to the sums over the others."""
+
+    def __init__(
+        self,
+        embeddings: Tensor,
+        graph: Layers,
+        config: LightGCNConfig,
+        over_columns: Callable[[Tensor], Tensor] | None = None,
+    ) -> None:
         super().__init__()
-        self.embeddings = nn.Parameter(0.1 * torch.randn(nodes, config.dim))
-        self.graph, self.config = graph, config
+        self.embeddings = nn.Parameter(embeddings)
+        self.graph, self.config, self.over_columns = graph, config, over_columns
 
     def vectors(self) -> Tensor:
         """[nodes, dim]. A user's score for an item is the inner product of their rows."""
-        return propagate(self.graph, self.embeddings, self.config.layers)
+        return self.graph(self.embeddings.detach(), self.config.layers)
 
     def forward(self, batch: EdgeBatch) -> dict[str, Tensor]:
-        config, nodes = self.config, (batch.users, batch.positives, batch.negatives)
-        ranking = ranking_loss(self.vectors(), *nodes, config.loss, config.temperature)
+        config, own, nodes = (
+            self.config,
+            self.embeddings.detach(),
+            (batch.users, batch.positives, batch.negatives),
+        )
+        ranking, grad = ranking_loss(self.vectors(), nodes, config, self.over_columns)
+        # Propagation is linear and symmetric, so it is its own backward pass and no layer is stored.
+        grad = self.graph(grad, config.layers)
+
         # Each positive pays for the norms of its user, its item and its negatives' mean.
-        uses = self.embeddings.new_zeros(len(self.embeddings))
+        uses = own.new_zeros(len(own))
         for drawn in nodes:
             uses.index_add_(
                 0, drawn.flatten(), uses.new_full((drawn.numel(),), nodes[0].shape[1] / drawn.shape[1])
             )
-        penalty = squared_norms(self.embeddings) @ uses
-        return {"loss": (ranking + config.l2 / 2 * penalty) * batch.weight}
+        penalty = torch.linalg.vector_norm(own, dim=1).square_() @ uses
+        penalty = self.over_columns(penalty) if self.over_columns else penalty
+        grad.addcmul_(own, uses[:, None], value=config.l2)
+        return {"loss": _Known.apply(self.embeddings, ranking + config.l2 / 2 * penalty, grad) * batch.weight}

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from giant_dist.data.hashing import fixed_sample
 from giant_dist.errors import GiantError
 
 SAMPLE_NODES = 250_000
@@ -40,11 +39,9 @@ def _k_means(device: torch.device) -> Any:
     return KMeans
 
 
-def fit_prior(
-    embeddings: np.ndarray, linked: np.ndarray, k: int, width: float, seed: int, device: torch.device
-) -> Prior:
-    """Cluster users and items together. Only the nodes in `linked`, which have edges, take part."""
-    points = unit_rows(torch.from_numpy(embeddings[linked[fixed_sample(len(linked), SAMPLE_NODES)]]))
+def fit_prior(embeddings: np.ndarray, k: int, width: float, seed: int, device: torch.device) -> Prior:
+    """Cluster users and items together, from the `embeddings` of up to `SAMPLE_NODES` that have edges."""
+    points = unit_rows(torch.from_numpy(embeddings))
     distinct = len(np.unique(points.numpy().view(f"V{points[0].nbytes}")))
     if distinct < k:
         raise GiantError(f"k is {k}, but the graph has only {distinct} distinct nodes to cluster: lower k")

@@ -13,9 +13,13 @@ from giant_dist.ops.review_conv import conv_max
 WIDTHS = (2, 3)
 
 
-def row_table(rows: int, dim: int) -> nn.Embedding:
+def initial_rows(table: Tensor, random: torch.Generator | None = None) -> Tensor:
+    return table.uniform_(-0.1, 0.1, generator=random)
+
+
+def row_table(rows: Tensor) -> nn.Embedding:
     """A table of which a step trains only the rows that it uses. Look up distinct rows, once a step."""
-    return nn.Embedding.from_pretrained(torch.empty(rows, dim).uniform_(-0.1, 0.1), freeze=False, sparse=True)
+    return nn.Embedding.from_pretrained(rows, freeze=False, sparse=True)
 
 
 class ReviewEncoder(nn.Module):
@@ -23,7 +27,7 @@ class ReviewEncoder(nn.Module):
         super().__init__()
         self.rounds_table = bfloat16
         self.dim = len(WIDTHS) * config.filters
-        self.words = row_table(words, config.word_dim)
+        self.words = row_table(initial_rows(torch.empty(words, config.word_dim)))
         # [word_dim, taps, filters], drawn as `nn.Conv1d` draws its weights.
         taps = [
             torch.empty(config.word_dim, width, config.filters).uniform_(-1, 1)

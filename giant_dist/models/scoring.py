@@ -32,6 +32,11 @@ class Rater:
     def of_arrays(cls, arrays: Arrays) -> "Rater":
         return cls(*(arrays[name] for name in cls.__annotations__))
 
+    @classmethod
+    def of_nodes(cls, scale: np.ndarray, bias: np.ndarray, factors: np.ndarray, head: np.ndarray) -> "Rater":
+        """For users and items that are numbered together, as rows of `bias` and `factors`."""
+        return cls(scale, bias, bias, factors, factors, head)
+
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Ratings of pairs of numbers. An `UNKNOWN` side adds no bias, and the pair no interaction."""
         low, mean, high = self.scale
@@ -66,9 +71,11 @@ class Ranker:
             self.item_reviews[items] > 0, items, UNKNOWN
         )
 
-    def rank(self, users: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None) -> np.ndarray:
-        """[users, k] item numbers, padded with -1. The lists are as `top_k` takes them."""
-        best = np.empty((len(users), k), np.int64)
+    def rank(
+        self, users: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """[users, k] item numbers, padded with -1, and their scores. The lists are as `top_k` takes them."""
+        best, scores = np.empty((len(users), k), np.int64), np.empty((len(users), k))
         known = self.knows(users)
         for rows in (np.flatnonzero(known), np.flatnonzero(~known)):
             if not len(rows):
@@ -80,5 +87,7 @@ class Ranker:
                     np.ones((len(rows), 1), np.float32),
                     self.item_reviews.astype(np.float32)[:, None],
                 )
-            best[rows] = top_k(queries, items, k, excluded.take(rows), demoted and demoted.take(rows))[0]
-        return best
+            best[rows], scores[rows] = top_k(
+                queries, items, k, excluded.take(rows), demoted and demoted.take(rows)
+            )
+        return best, scores

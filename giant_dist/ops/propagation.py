@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 Layers = Callable[[Tensor, int], Tensor]
-"""(E + AE + ... + A^n E) / (n + 1), from E and n, without autograd."""
+"""(E + AE + ... + A^n E) / (n + 1), from E and n. The map is linear and symmetric."""
 
 
 @dataclass(frozen=True)
@@ -46,21 +46,3 @@ class FusedLayers:
             self._layer(source, embeddings, 1 / (layers + 1), layer == 0, layer == layers, out)
             source = out
         return source
-
-
-class _Propagate(torch.autograd.Function):
-    """The map is linear and symmetric, so it is its own backward pass and no layer is stored."""
-
-    @staticmethod
-    def forward(ctx: Any, embeddings: Tensor, graph: Layers, layers: int) -> Tensor:
-        ctx.graph, ctx.layers = graph, layers
-        return graph(embeddings.detach().contiguous(), layers)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.graph(grads[0].contiguous(), ctx.layers), None, None
-
-
-def propagate(graph: Layers, embeddings: Tensor, layers: int) -> Tensor:
-    """The mean of the embeddings after 0 to `layers` hops. [nodes, dim] -> [nodes, dim]"""
-    return _Propagate.apply(embeddings, graph, layers)

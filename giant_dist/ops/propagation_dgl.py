@@ -26,7 +26,7 @@ class DglLayers:
 
     def __init__(self, adjacency: Adjacency) -> None:
         self._dgl = dgl = import_dgl()
-        offsets, neighbours = adjacency.offsets, adjacency.neighbours
+        offsets, neighbours = adjacency.offsets.int(), adjacency.neighbours
         try:
             self._graph = dgl.graph(
                 ("csc", (offsets, neighbours, neighbours[:0])), num_nodes=len(offsets) - 1

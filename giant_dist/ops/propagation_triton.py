@@ -85,7 +85,9 @@ class TritonLayer:
 
         def by_length(rows: Tensor, first: Tensor, sizes: Tensor) -> Tensor:
             order = sizes.argsort(descending=True, stable=True)
-            return torch.stack([rows, first, sizes], 1)[order].to(offsets.dtype)
+            return torch.stack([rows, first, sizes], 1)[order].to(
+                torch.int32 if len(neighbours) < 2**31 else torch.int64
+            )
 
         self._short = by_length(short, starts[short], lengths[short])
         self._long = by_length(long, counts.cumsum(0) - counts, counts)

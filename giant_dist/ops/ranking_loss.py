@@ -4,7 +4,7 @@ The gradient is worked out beside the loss, a few groups at a time. The scores t
 memory does not grow with the batch.
 """
 
-from typing import Any
+from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -12,7 +12,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-_CPU_SCORES_PER_CHUNK, _GPU_SCORES_PER_CHUNK = 1 << 19, 1 << 27
+from giant_dist.config import LightGCNConfig
+
+_CPU_VALUES_PER_CHUNK, _GPU_VALUES_PER_CHUNK = 1 << 19, 1 << 27
 
 
 def _softmax(scores: Tensor, positive: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -28,69 +30,56 @@ def _bpr(scores: Tensor, positive: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return losses, shares, torch.full_like(positive, 1 / scores.shape[2])
 
 
-class _RankingLoss(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor, kind: str, temperature: float, *nodes: Tensor) -> Tensor:
-        total, grad = vectors.new_zeros(()), torch.zeros_like(vectors)
-        scores = _CPU_SCORES_PER_CHUNK if vectors.is_cpu else _GPU_SCORES_PER_CHUNK
-        groups = max(scores // (nodes[0].shape[1] * nodes[2].shape[1]), 1)
-        for chunk in zip(*(each.split(groups) for each in nodes), strict=True):
-            users, positives, negatives = (
-                vectors.index_select(0, each.flatten()).unflatten(0, each.shape) for each in chunk
-            )
-            users /= temperature
-            losses, shares, pull = {"softmax": _softmax, "bpr": _bpr}[kind](
-                users @ negatives.mT, (users * positives).sum(2, keepdim=True)
-            )
-            total += losses.sum()
-            push = shares.sum(2, keepdim=True)
-            to_users = (shares @ negatives).addcmul_(positives, push, value=-1).mul_(pull / temperature)
-            to_negatives = shares.mT @ users.mul_(pull)
-            for rows, values in zip(chunk, (to_users, users.mul_(-push), to_negatives), strict=True):
-                add_rows(grad, rows.flatten(), values.flatten(0, 1))
-        ctx.save_for_backward(grad)
-        return total
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        return ctx.saved_tensors[0].mul_(grads[0]), *[None] * 5
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """BLAS is slow on many outer products, as when a positive has one negative."""
+    return left * right if left.shape[2] == 1 else left @ right
 
 
 def ranking_loss(
-    vectors: Tensor, users: Tensor, positives: Tensor, negatives: Tensor, kind: str, temperature: float
-) -> Tensor:
-    """The sum over positives of sampled softmax's loss, or of BPR's mean over the negatives.
+    vectors: Tensor,
+    nodes: tuple[Tensor, Tensor, Tensor],
+    config: LightGCNConfig,
+    over_columns: Callable[[Tensor], Tensor] | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The sum over positives of sampled softmax's loss, or of BPR's mean over the negatives; its gradient.
 
-    vectors: [nodes, dim]; users and positives: [groups, group_size] nodes; negatives: [groups, negatives]
+    vectors: [nodes, dim]
+    nodes: users and positives, [groups, group_size] each, and negatives, [groups, negatives]
     """
-    return _RankingLoss.apply(vectors, kind, temperature, users, positives, negatives)
+    total, grad = vectors.new_zeros(()), torch.zeros_like(vectors)
+    values = _CPU_VALUES_PER_CHUNK if vectors.is_cpu else _GPU_VALUES_PER_CHUNK
+    groups = max(values // (nodes[0].shape[1] * max(nodes[2].shape[1], 2 * config.dim)), 1)
+    for chunk in zip(*(each.split(groups) for each in nodes), strict=True):
+        users, positives, negatives = (
+            vectors.index_select(0, each.flatten()).unflatten(0, each.shape) for each in chunk
+        )
+        users /= config.temperature
+        scores, positive = users @ negatives.mT, (users * positives).sum(2, keepdim=True)
+        if over_columns:
+            scores, positive = over_columns(scores), over_columns(positive)
+        losses, shares, pull = {"softmax": _softmax, "bpr": _bpr}[config.loss](
+            scores, positive - config.margin
+        )
+        total += losses.sum()
+        push = shares.sum(2, keepdim=True)
+        to_users = (
+            _product(shares, negatives).addcmul_(positives, push, value=-1).mul_(pull / config.temperature)
+        )
+        to_negatives = _product(shares.mT, users.mul_(pull))
+        for rows, part in zip(chunk, (to_users, users.mul_(-push), to_negatives), strict=True):
+            _add_rows(grad, rows.flatten(), part.flatten(0, 1))
+    return total, grad
 
 
-class _SquaredNorms(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, table: Tensor) -> Tensor:
-        ctx.save_for_backward(table)
-        return torch.linalg.vector_norm(table, dim=1).square_()
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        return ctx.saved_tensors[0] * (2 * grads[0][:, None])
-
-
-def squared_norms(table: Tensor) -> Tensor:
-    """[rows, dim] -> [rows], in one pass over the table each way."""
-    return _SquaredNorms.apply(table)
-
-
-def add_rows(target: Tensor, rows: Tensor, values: Tensor) -> None:
-    if target.device.type == "cpu":
-        _add_rows(target.numpy(), rows.numpy(), values.numpy())
+def _add_rows(target: Tensor, rows: Tensor, values: Tensor) -> None:
+    if target.is_cpu:
+        _add_rows_on_cpu(target.numpy(), rows.numpy(), values.numpy())
     else:
         target.index_add_(0, rows, values)
 
 
 @numba.njit(cache=True, nogil=True)
-def _add_rows(target: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+def _add_rows_on_cpu(target: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     for at in range(len(rows)):
         row = np.uint64(rows[at])
         for column in range(values.shape[1]):

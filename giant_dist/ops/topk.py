@@ -30,7 +30,7 @@ def top_k(
     def rank(part: int) -> None:
         low = part * USERS_PER_TILE
         high = min(low + USERS_PER_TILE, len(users))
-        width = min(SCORES_PER_TILE // (high - low), len(items))
+        width = min(SCORES_PER_TILE // (high - low), max(len(items), 1))
         buffer = np.empty((high - low) * width, users.dtype)
         lists = [(rows.values, rows.offsets[low : high + 1]) for rows in (excluded, demoted)]
         for first in range(0, len(items), width):

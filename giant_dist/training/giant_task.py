@@ -1,4 +1,7 @@
-"""GIANT on one data set and one prior, for the training loop."""
+"""GIANT on one data set and one prior, for the training loop.
+
+A worker holds a range of the nodes' ID features and graph embeddings, and the pairs of a range of items.
+"""
 
 from collections.abc import Iterator
 
@@ -7,17 +10,18 @@ import torch
 from torch import Tensor
 
 from giant_dist.config import Config
-from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.order import RunOrder
+from giant_dist.data.pairs import Pairs
 from giant_dist.data.profiles import Profiles
-from giant_dist.data.rows import Splits
+from giant_dist.data.rows import Rows, Splits
 from giant_dist.evaluation.metrics import cluster_agreement, rating_metrics
 from giant_dist.formats.arrays import Arrays
 from giant_dist.models.giant import Giant, PairBatch, kl_annealing
 from giant_dist.models.prior import Prior
+from giant_dist.models.review_encoder import initial_rows
 from giant_dist.models.scoring import Rater, interaction
-from giant_dist.training.loop import Schedule
-from giant_dist.training.world import World
+from giant_dist.parallel.shards import RowShards, initial_table
+from giant_dist.training.schedule import Schedule
 
 QUERIES_PER_CHUNK = 8192
 MAX_STEPS_BETWEEN_VALIDATIONS = 500
@@ -25,40 +29,36 @@ RMSE_TOLERANCE = 0.001
 """The clusters keep improving while RMSE only wavers, so later weights win a near tie."""
 
 
-def default_batch_size(reviews: int) -> int:
-    return int(np.clip(2 ** round(np.log2(reviews / 8)), 64, 4096))
-
-
-def _chunks(values: np.ndarray) -> Iterator[np.ndarray]:
-    return (values[start : start + QUERIES_PER_CHUNK] for start in range(0, len(values), QUERIES_PER_CHUNK))
+def _chunks(count: int) -> Iterator[slice]:
+    """At least one, so that a worker with nothing to do still has arrays of the right kind."""
+    return (slice(start, start + QUERIES_PER_CHUNK) for start in range(0, max(count, 1), QUERIES_PER_CHUNK))
 
 
 class GiantTask:
-    """`inputs` holds the token store and profiles, `by_item`, and each training row's `baseline`.
+    """`inputs` holds the token store and the profiles. The last of the `words` stands for all rarer ones.
 
-    `embeddings` are the graph's, zero for a node without edges. `base` predicts what the network adds to.
-    The last of the `words` stands for all rarer ones too.
+    `base` has, for this worker's nodes, the graph's `embeddings`, zero for a node without edges, and the
+    `bias` that the network adds to; and for data with ratings, their `scale`.
     """
 
     def __init__(
         self,
         splits: Splits,
+        pairs: Pairs,
         inputs: Arrays,
         words: int,
-        embeddings: np.ndarray,
+        base: Arrays,
         prior: Prior,
-        base: Rater | None,
         config: Config,
-        world: World,
     ) -> None:
-        self._splits, self.inputs, self._embeddings, self._base = splits, inputs, embeddings, base
-        self.world, self._seed = world, config.seed
-        self._config = settings = config.giant
-        self._prior = Prior(prior.centroids.to(world.device), prior.variance)
-        self.profiles = Profiles(inputs, settings.max_words, words - 1, world.device)
-        batch_size = settings.batch_size or default_batch_size(len(splits.train))
-        self.order = RunOrder(inputs["by_item"], batch_size, settings.run_length, config.seed)
-        steps = self.order.steps_per_epoch * settings.epochs
+        self._splits, self._pairs, self.inputs, self._base = splits, pairs, inputs, base
+        self.world = world = splits.world
+        self._seed, self._config = config.seed, config.giant
+        settings = config.giant
+        self.order = RunOrder(
+            splits.reviews, settings.pairs(splits.reviews), settings.run_length, config.seed
+        )
+        steps = config.limit(self.order.steps_per_epoch * settings.epochs)
         self.schedule = Schedule(
             steps=steps,
             validate_every=min(self.order.steps_per_epoch, MAX_STEPS_BETWEEN_VALIDATIONS),
@@ -71,117 +71,123 @@ class GiantTask:
             # The KL term has then risen to its full weight for the first time.
             first_candidate=-(-3 * steps // (4 * settings.kl_cycles)),
         )
+        self._shards = RowShards(splits.nodes, world)
+        self.own, self.corners = self._shards.own, {"ids.weight": (self._shards.own.start, 0)}
+        ids = initial_table(
+            initial_rows, (splits.nodes, settings.id_dim), (self.own, slice(None)), config.seed, world
+        )
         bfloat16 = config.precision == "bfloat16" or (
             config.precision == "auto" and world.device.type == "cuda"
         )
-        self.model = world.place(
-            lambda: Giant(words, splits.nodes, prior.centroids, settings, bfloat16), config
-        )
-        self._valid = splits.valid[fixed_sample(len(splits.valid), config.validation_sample)]
+        self.model = world.place(lambda: Giant(words, ids, prior.centroids, settings, bfloat16), config)
+        self._prior = Prior(prior.centroids.to(world.device), prior.variance)
+        self._embeddings = self._tensor(base.pop("embeddings"))
+        self.profiles = Profiles(inputs, settings.max_words, words - 1, world.device)
+        valid = splits.valid[world.sample(len(splits.valid), config.validation_sample)]
+        self._valid = Rows(*map(world.concatenate, vars(valid).values()))
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.world.device, self.model.head.dtype)
 
-    def _nodes(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        return np.concatenate([users, items + self._splits.users], dtype=np.int64)
-
     def batch(self, step: int) -> PairBatch:
-        return self.pairs(self.order.rows_of(step), step)
+        return self.pairs(self.order.places_of(step), step)
 
     def pairs(self, everyone: np.ndarray, step: int) -> PairBatch:
-        """This worker's slice of the training rows `everyone`."""
-        world, train, steps = self.world, self._splits.train, self.schedule.steps
-        share = world.share(len(everyone))
-        rows = everyone[share]
-        nodes = self._nodes(train.user[rows], train.item[rows])
-        own = torch.from_numpy(np.tile(self.inputs["group"][rows], 2))
-        embeddings = self._tensor(self._embeddings[nodes])
+        """This worker's pairs among the places `everyone`."""
+        world, pairs, steps = self.world, self._pairs, self.schedule.steps
+        mine = np.flatnonzero((everyone >= pairs.first) & (everyone < pairs.first + len(pairs.user)))
+        rows = everyone[mine] - pairs.first
+        nodes = torch.from_numpy(self._splits.nodes_of(pairs.user[rows], pairs.item[rows]))
+        profiles = self.profiles.batch(nodes, without=torch.from_numpy(np.tile(pairs.group[rows], 2)))
+        route = self._shards.route(profiles.nodes)
+
+        def spread(values: Tensor) -> Tensor:
+            return route.carry(values).index_select(0, profiles.bags.query_node)
+
+        embeddings = spread(self._embeddings.index_select(0, route.rows))
         shape = (2, len(everyone), self._config.k)
         noise = torch.randn(shape, generator=world.random(self._seed, step), device=world.device)
         return PairBatch(
-            profiles=self.profiles.batch(torch.from_numpy(nodes), without=own),
-            target=self._tensor(train.rating[rows] - self.inputs["baseline"][rows]) if self._base else None,
+            profiles=profiles,
+            id_rows=route.rows,
+            spread=spread,
+            target=self._tensor(pairs.target[rows]) if self._splits.rated else None,
             log_prior=self._prior.log_probabilities(embeddings),
             has_prior=embeddings.any(1),
-            noise=noise[:, share].flatten(0, 1),
+            noise=(noise if world.size == 1 else noise[:, mine]).flatten(0, 1),
             kl_weight=kl_annealing(step, steps, self._config.kl_cycles),
             centroid_weight=float(2 * step < steps),
-            head_penalty=self._config.head_l2 / len(train),
+            head_penalty=self._config.head_l2 / self._splits.reviews,
             weight=world.size / len(everyone),
             pool=world.mean,
         )
 
     @torch.no_grad()
     def describe(self, nodes: np.ndarray) -> Arrays:
-        """For sorted nodes, from their whole profiles: `factors`, `bias`, and the text's and graph's cluster.
+        """For sorted nodes of this worker, from their whole profiles: `factors`, `bias`, and the clusters.
 
-        A cluster is -1 for a node without text, or without edges.
+        The text's `topic` is -1 for a node without text, and the graph's `cluster` for one without edges.
         """
-        offsets, parts = self.inputs["profile_offsets"], []
-        for chunk in _chunks(nodes):
-            profiles = self.profiles.batch(torch.from_numpy(chunk))
-            z = self.model.latent(self.model.text(profiles))
-            factors, bias = self.model.factors(
-                z, self.model.id_features(profiles), int((chunk < self._splits.users).sum())
-            )
-            embeddings = self._tensor(self._embeddings[chunk])
-            graph = self._prior.log_probabilities(embeddings).argmax(1).where(embeddings.any(1), -1)
-            text = z.argmax(1).where(self._tensor(offsets[chunk + 1] - offsets[chunk]) > 0, -1)
-            parts.append([part.cpu().numpy() for part in (factors, bias, text.short(), graph.short())])
-        columns = map(np.concatenate, zip(*parts, strict=True))
-        return dict(zip(("factors", "bias", "text_cluster", "graph_cluster"), columns, strict=True))
+        offsets, model = self.inputs["profile_offsets"], self.model
+        described: Arrays = {}
+        for part in _chunks(len(nodes)):
+            chunk = nodes[part]
+            rows = torch.from_numpy(chunk - self.own.start).to(self.world.device)
+            z = model.latent(model.text(self.profiles.batch(torch.from_numpy(chunk))))
+            factors, bias = model.factors(z, model.ids.weight[rows], int((chunk < self._splits.users).sum()))
+            embeddings = self._embeddings[rows]
+            cluster = self._prior.log_probabilities(embeddings).argmax(1).where(embeddings.any(1), -1)
+            topic = z.argmax(1).where(self._tensor(offsets[chunk + 1] - offsets[chunk]) > 0, -1)
+            found = {
+                "factors": factors,
+                "bias": bias.double(),
+                "topic": topic.short(),
+                "cluster": cluster.short(),
+            }
+            for name, values in ((name, tensor.cpu().numpy()) for name, tensor in found.items()):
+                described.setdefault(name, np.empty((len(nodes), *values.shape[1:]), values.dtype))[part] = (
+                    values
+                )
+        described["bias"] += self._base["bias"][nodes - self.own.start]
+        return described
 
     @torch.no_grad()
-    def review_clusters(self) -> np.ndarray:
-        """Each training review's own most prominent topic."""
-        parts = []
-        for chunk in _chunks(np.arange(len(self._splits.train))):
-            text = self.model.text.encode(self.profiles.reviews(torch.from_numpy(chunk)))
-            parts.append(self.model.latent(text).argmax(1).short().cpu().numpy())
-        return np.concatenate(parts)
+    def review_topics(self) -> np.ndarray:
+        """The most prominent topic of each of the reviews by this worker's users."""
+        reviews = torch.from_numpy(self._splits.review_numbers())
+        texts = (
+            self.model.text.encode(self.profiles.reviews(reviews[part])) for part in _chunks(len(reviews))
+        )
+        return np.concatenate([self.model.latent(text).argmax(1).short().cpu().numpy() for text in texts])
 
-    def rater(self, nodes: np.ndarray, described: Arrays) -> Rater:
-        """The base with the network added, for `nodes`, which hold those of the validation sample.
+    def held_out(self) -> tuple[dict[str, float], np.ndarray]:
+        """The metrics of the validation sample, and the rating head that they are of.
 
-        It numbers the users, and the items, in their order in `nodes`. A residual network is scaled by the
-        share of it that holds up on validation data: the KL term keeps training going after its rating
-        head has begun to overfit.
+        A residual network is scaled by the share of it that holds up there: the KL term keeps training
+        going after its rating head has begun to overfit.
         """
-        base = self._base
-        assert base is not None
-        users, items = np.split(nodes, [np.searchsorted(nodes, self._splits.users)])
-        items = items - self._splits.users
-        bias, factors = (np.split(described[name], [len(users)]) for name in ("bias", "factors"))
-        head = self.model.head.detach().cpu().numpy()
-        if self._config.residual and len(self._valid):
-            left = self._valid.rating - base.predict(self._valid.user, self._valid.item)
-            at_user, at_item = self._places(nodes)
-            added = interaction(factors[0][at_user], factors[1][at_item], head)
+        valid, world, head = self._valid, self.world, self.model.head.detach().cpu().numpy()
+        if not len(valid):
+            return {}, head
+        nodes, places = np.unique(self._splits.nodes_of(valid.user, valid.item), return_inverse=True)
+        own = self.describe(nodes[(nodes >= self.own.start) & (nodes < self.own.stop)])
+        agreement = cluster_agreement(own["topic"], own["cluster"], self._config.k, world)
+        metrics = {f"cluster_{name}": value for name, value in agreement.items()}
+        if not self._splits.rated:
+            return metrics, head
+        bias, factors, (users, items) = (
+            *map(world.concatenate, (own["bias"], own["factors"])),
+            np.split(places, 2),
+        )
+
+        def predict(weights: np.ndarray) -> np.ndarray:
+            return Rater.of_nodes(self._base["scale"], bias, factors, weights).predict(users, items)
+
+        if self._config.residual:
+            left, added = valid.rating - predict(0 * head), interaction(factors[users], factors[items], head)
             head = head * float(np.clip(added @ left / max(added @ added, 1e-12), 0, 1))
-        biases = base.user_bias[users] + bias[0], base.item_bias[items] + bias[1]
-        return Rater(base.scale, *biases, factors[0], factors[1], head)
-
-    def _places(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The validation pairs, as `rater` numbers them."""
-        users, items = np.split(np.searchsorted(nodes, self._nodes(self._valid.user, self._valid.item)), 2)
-        return users, items - np.searchsorted(nodes, self._splits.users)
-
-    def agreement(self, described: Arrays) -> dict[str, float]:
-        text, graph = described["text_cluster"], described["graph_cluster"]
-        both = (text >= 0) & (graph >= 0)
-        return cluster_agreement(text[both], graph[both], self._config.k) if both.any() else {}
+        errors = rating_metrics(predict(head), valid.rating)
+        return metrics | {f"valid_{name}": value for name, value in errors.items()}, head
 
     def validate(self) -> dict[str, float]:
-        return self.world.from_leader(self._validate) if len(self._valid) else {}
-
-    def _validate(self) -> dict[str, float]:
-        valid = self._valid
-        nodes = np.unique(self._nodes(valid.user, valid.item))
-        described = self.describe(nodes)
-        metrics = {f"cluster_{name}": value for name, value in self.agreement(described).items()}
-        if self._base:
-            predicted = self.rater(nodes, described).predict(*self._places(nodes))
-            metrics |= {
-                f"valid_{name}": value for name, value in rating_metrics(predicted, valid.rating).items()
-            }
-        return metrics
+        return self.held_out()[0]

@@ -10,10 +10,10 @@ from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.folder import Manifest, Output
 from giant_dist.formats.model import METRICS, MODEL
 from giant_dist.formats.storage import Location, digest
+from giant_dist.parallel.world import World, choose_device
 from giant_dist.training.mlflow_run import MlflowRun, tracking_uri
 from giant_dist.training.pipeline import Job, train_model
 from giant_dist.training.tracking import ConsoleTracker, Tracker
-from giant_dist.training.world import World, choose_device
 
 Runner = Callable[[Job, Tracker], Manifest | None]
 

@@ -1,4 +1,8 @@
-"""LightGCN on one graph, for the training loop."""
+"""LightGCN on one graph, for the training loop.
+
+Under DDP each worker has all the embeddings and a slice of the batch. In the `columns` layout it has the
+whole batch and some of the columns, and only the partial scores are summed.
+"""
 
 from dataclasses import replace
 
@@ -9,28 +13,27 @@ from giant_dist.config import Config
 from giant_dist.data.graph import EdgeBatch, Graph
 from giant_dist.data.rows import Splits
 from giant_dist.evaluation.metrics import CUTOFF, RankingTest
+from giant_dist.formats.arrays import Arrays
 from giant_dist.models.lightgcn import LightGCN
-from giant_dist.models.scoring import Ranker
 from giant_dist.ops.propagation import FusedLayers
 from giant_dist.ops.propagation_dgl import DglLayers
-from giant_dist.training.loop import Schedule
-from giant_dist.training.world import World
-
-STEPS_PER_EPOCH = 24
-MAX_BATCH = 1 << 21
+from giant_dist.parallel.shards import initial_table, whole_rows
+from giant_dist.parallel.world import World
+from giant_dist.training.schedule import Schedule
 
 
 class LightGCNTask:
-    def __init__(self, splits: Splits, graph: Graph, config: Config, world: World) -> None:
-        self._graph, self._world, self._seed = graph, world, config.seed
+    def __init__(self, splits: Splits, graph: Graph, config: Config) -> None:
+        self._graph, self._seed = graph, config.seed
+        world = splits.world
+        alone = World(world.device)
+        self._by_column, self._by_batch = (world, alone) if config.layout == "columns" else (alone, world)
         shortfall = float(np.clip(config.lightgcn.small_graph_edges / graph.edges, 1, 100))
         self._config = settings = replace(config.lightgcn, l2=config.lightgcn.l2 * shortfall**0.5)
-        # Every step walks the whole graph, so the batch grows with it and the number of steps does not.
-        batch_size = settings.batch_size or min(graph.edges / STEPS_PER_EPOCH, MAX_BATCH)
-        self._groups = max(1, round(batch_size / settings.group_size))
+        self._groups = settings.groups(graph.edges)
         epoch = max(1, round(graph.edges / (self._groups * settings.group_size)))
         self.schedule = Schedule(
-            steps=epoch * settings.epochs,
+            steps=config.limit(epoch * settings.epochs),
             validate_every=epoch,
             learning_rate=settings.learning_rate,
             decay=settings.decay,
@@ -45,26 +48,34 @@ class LightGCNTask:
             if settings.backend == "dgl"
             else FusedLayers(graph.adjacency, bfloat16)
         )
-        self.model = world.place(lambda: LightGCN(splits.nodes, layers, settings), config)
-        self._test = RankingTest(splits, "valid", config.validation_sample) if len(splits.valid) else None
+        columns, split = self._by_column.share(settings.dim), self._by_column.size > 1
+        self.corners = {"embeddings": (0, columns.start)} if split else {}
+        embeddings = initial_table(
+            lambda table, random: table.normal_(0, 0.1, generator=random),
+            *((splits.nodes, settings.dim), (slice(None), columns), config.seed, world),
+        )
+        self.model = world.place(
+            lambda: LightGCN(embeddings, layers, settings, world.add_up if split else None), config
+        )
+        self._test = (
+            RankingTest(splits, "valid", config.validation_sample) if splits.counts["valid"] else None
+        )
 
     def batch(self, step: int) -> EdgeBatch:
-        config, world = self._config, self._world
-        drawn = self._graph.draw(
-            self._groups, config.group_size, config.negatives, world.random(self._seed, step)
-        )
+        config, world = self._config, self._by_batch
+        shape = self._groups, config.group_size, config.negatives
+        drawn = self._graph.draw(*shape, config.positives == "users", world.random(self._seed, step))
         users, positives, negatives = (nodes[world.share(self._groups)] for nodes in drawn)
         return EdgeBatch(users, positives, negatives, world.size / (self._groups * config.group_size))
 
-    @torch.no_grad()
-    def ranker(self) -> Ranker:
-        """The model's vectors. A node without edges has learnt nothing, and gets zeros."""
-        degrees = self._graph.degrees
-        vectors = (self.model.vectors() * (degrees > 0)[:, None]).cpu().numpy()
-        cut = [self._graph.users]
-        return Ranker(*np.split(vectors, cut), *np.split(degrees.cpu().numpy(), cut))
+    def describe(self, nodes: np.ndarray) -> Arrays:
+        """The nodes' `vectors`, and their edges as `reviews`. One without any has learnt nothing: zeros."""
+        wanted = torch.from_numpy(nodes).to(self._graph.degrees.device)
+        vectors = whole_rows(self.model.vectors(), wanted, self._by_column)
+        reviews = self._graph.degrees[wanted].cpu().numpy()
+        vectors[reviews == 0] = 0
+        return {"vectors": vectors, "reviews": reviews}
 
     def validate(self) -> dict[str, float]:
-        test = self._test
-        metrics = self._world.from_leader(lambda: test.metrics(self.ranker())) if test else {}
+        metrics = self._test.metrics(**self.describe(self._test.nodes)) if self._test else {}
         return {f"valid_{name}": value for name, value in metrics.items()}

@@ -1,9 +1,11 @@
 """Adam for dense parameters, and lazy Adam for the rows of sparse tables."""
 
+from collections.abc import Container
+
 import torch
 from torch import Tensor, nn
 
-from giant_dist.training.world import World
+from giant_dist.parallel.world import World
 
 
 def table_names(model: nn.Module) -> list[str]:
@@ -21,14 +23,13 @@ class Adam:
     seconds on importing the compiler.
     """
 
-    def __init__(self, model: nn.Module, l2: float, world: World) -> None:
+    def __init__(self, model: nn.Module, l2: float, world: World, sharded: Container[str] = ()) -> None:
         self._parameters = dict(model.named_parameters())
         self._tables = table_names(model)
-        self._l2, self._world = l2, world
+        self._l2, self._world, self._sharded = l2, world, sharded
         self.moments = {
-            f"{name}.{order}": torch.zeros_like(parameter)
+            name: (torch.zeros_like(parameter), torch.zeros_like(parameter))
             for name, parameter in self._parameters.items()
-            for order in ("first", "second")
         }
 
     @torch.no_grad()
@@ -39,9 +40,11 @@ class Adam:
         for name, parameter in self._parameters.items():
             grad, parameter.grad = parameter.grad, None
             assert grad is not None, f"{name} got no gradient"
-            state = [parameter, self.moments[f"{name}.first"], self.moments[f"{name}.second"]]
+            state = [parameter, *self.moments[name]]
             if name in self._tables:
-                rows, grad = self._world.mean_rows(grad._indices()[0], grad._values())
+                rows, grad = grad._indices()[0], grad._values()
+                if name not in self._sharded:
+                    rows, grad = self._world.mean_rows(rows, grad, len(parameter))
                 parts = [whole.index_select(0, rows) for whole in state]
                 gathered += [(whole, rows, part) for whole, part in zip(state, parts, strict=True)]
                 state = parts

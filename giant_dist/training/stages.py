@@ -1,32 +1,40 @@
-"""The stages between a data set and a model. Every worker runs them all, in the same order."""
+"""The stages between a data set and a model. Every worker runs them all, in the same order.
 
-from collections.abc import Callable
-from dataclasses import asdict, replace
+A stage hands its result on through storage: each worker writes its part, and later reads what it needs.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from giant_dist.config import Config
-from giant_dist.data.graph import Graph, choose_edges, graph_arrays
-from giant_dist.data.profiles import profile_arrays
-from giant_dist.data.rows import Splits, read_splits
+from giant_dist.data.graph import Graph, choose_edges
+from giant_dist.data.pairs import deal_pairs
+from giant_dist.data.rows import read_splits
 from giant_dist.data.texts import copy_tokens
-from giant_dist.formats.arrays import Arrays, Ragged
+from giant_dist.evaluation.metrics import cluster_agreement
+from giant_dist.formats.arrays import Ragged
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location, digest
-from giant_dist.models.biases import cross_fitted, fit_biases, tune_shrinkage
-from giant_dist.models.prior import Prior, fit_prior
-from giant_dist.models.scoring import Rater
+from giant_dist.models.biases import cross_fitted, fit_biases, rating_scale, tune_shrinkage
+from giant_dist.models.prior import SAMPLE_NODES, Prior, fit_prior
+from giant_dist.parallel.node_copy import joined_rows, per_node
+from giant_dist.parallel.snapshots import Block, Snapshot, by_side, read_nodes
+from giant_dist.parallel.world import World
 from giant_dist.training.giant_task import GiantTask
 from giant_dist.training.lightgcn_task import LightGCNTask
-from giant_dist.training.loop import Progress, Task, Trainer
-from giant_dist.training.snapshots import Snapshot
+from giant_dist.training.loop import Task, Trainer
+from giant_dist.training.memory import release_freed_memory
 from giant_dist.training.tracking import Tracker
-from giant_dist.training.world import World
 
 WEIGHT_PREFIX = "weight."
+
+Result = tuple[Mapping[str, np.ndarray | Block], dict[str, Any]]
+"""A stage's arrays and its facts, with a `note` for the user among them."""
 
 
 class Stages:
@@ -41,54 +49,68 @@ class Stages:
     ) -> None:
         self.dataset, self.config = dataset, config
         self._work, self.world, self._tracker = work, world, tracker
-        self.splits = Splits.of_arrays(world.per_node(lambda _: read_splits(dataset).arrays()))
-        self._common = (dataset.fingerprint, config.seed, config.precision, config.validation_sample)
+        self.splits = read_splits(dataset, world)
+        self._own = world.share(self.splits.nodes)
+        self._common = (
+            dataset.fingerprint,
+            config.seed,
+            config.precision,
+            config.validation_sample,
+            config.max_steps,
+        )
 
-    def _stage(self, title: str, key: object, compute: Callable[[Location], Snapshot | None]) -> Snapshot:
-        """`compute` gets a folder for checkpoints, and returns the result on the leading worker."""
-        folder = self._work / digest(title, self._common, key)
+    def _stage(self, title: str, key: object, compute: Callable[[Location], Result]) -> Snapshot:
+        """`compute` gets a folder for checkpoints."""
+        folder, world = self._work / digest(title, self._common, key), self.world
         self._tracker.begin(title)
-        finished = self.world.from_leader(lambda: Snapshot.exists(folder / "result"))
+        finished = world.from_leader(lambda: Snapshot.exists(folder / "result"))
         if not finished:
-            if result := compute(folder / "checkpoints"):
-                result.save(folder / "result")
-                (folder / "checkpoints").delete()
-            self.world.gather(None)
-        result = Snapshot.load(folder / "result")
+            arrays, facts = compute(folder / "checkpoints")
+            Snapshot.save(folder / "result", arrays.items(), facts, world)
+            del arrays
+            world.from_leader((folder / "checkpoints").delete)
+            release_freed_memory()
+        result = Snapshot(folder / "result")
         self._tracker.end("kept from the interrupted run" if finished else result.facts["note"])
         return result
 
-    def _fit(self, name: str, task: Task, checkpoints: Location) -> Progress:
-        return Trainer(task, self.world).fit(name, self._tracker, checkpoints, self.config.checkpoint_seconds)
+    def _fit(self, name: str, task: Task, checkpoints: Location) -> dict[str, Any]:
+        progress = Trainer(task, self.world).fit(
+            name, self._tracker, checkpoints, self.config.checkpoint_seconds
+        )
+        release_freed_memory()
+        note = f"step {progress.kept_step:,} of {progress.step:,} kept"
+        if progress.kept_score is not None:
+            note += f", {task.schedule.objective} {progress.kept_score:.4f}"
+        return {"note": note, "curve": progress.history}
 
     @cached_property
     def biases(self) -> Snapshot:
         """A `Rater`'s arrays, for data with ratings."""
 
-        def compute(_: Location) -> Snapshot | None:
-            if not self.world.leads:
-                return None
+        def compute(_: Location) -> Result:
             splits, shrinkage = self.splits, tune_shrinkage(self.splits)
-            fitted, ratings = fit_biases(splits, shrinkage), splits.train.rating
-            scale = np.array([ratings.min(), fitted.mean, ratings.max()], np.float64)
-            no_factors = np.zeros((splits.users, 0)), np.zeros((splits.items, 0)), np.zeros(0)
+            fitted = fit_biases(splits, shrinkage)
+            arrays: dict[str, np.ndarray | Block] = {
+                "scale": rating_scale(splits),
+                "user_bias": Block(fitted.user, (splits.own.start, 0)),
+                "item_bias": fitted.item,
+                "user_factors": np.zeros((splits.users, 0)),
+                "item_factors": np.zeros((splits.items, 0)),
+                "head": np.zeros(0),
+            }
             note = "shrinkage {:.3g} for users, {:.3g} for items".format(*shrinkage)
-            return Snapshot(
-                vars(Rater(scale, fitted.user, fitted.item, *no_factors)),
-                {"note": note, "shrinkage": shrinkage},
-            )
+            return arrays, {"note": note, "shrinkage": shrinkage}
 
         return self._stage("Biases", None, compute)
 
-    def lightgcn(self, name: str, edges: np.ndarray, key: object) -> Snapshot:
+    def lightgcn(self, name: str, edges: np.ndarray | None, key: object) -> Snapshot:
         """A `Ranker`'s arrays."""
 
-        def compute(checkpoints: Location) -> Snapshot | None:
-            arrays = self.world.per_node(lambda _: graph_arrays(self.splits, edges))
-            graph = Graph(arrays, self.splits.users, self.world.device)
-            task = LightGCNTask(self.splits, graph, self.config, self.world)
-            progress = self._fit(name, task, checkpoints)
-            return Snapshot(vars(task.ranker()), _facts(progress, task)) if self.world.leads else None
+        def compute(checkpoints: Location) -> Result:
+            task = LightGCNTask(self.splits, Graph(self.splits, edges), self.config)
+            facts = self._fit(name, task, checkpoints)
+            return by_side(task.describe(np.r_[self._own]), self._own, self.splits.users), facts
 
         title = "LightGCN" if name == "lightgcn" else "LightGCN for the prior"
         return self._stage(title, (asdict(self.config.lightgcn), key), compute)
@@ -96,101 +118,94 @@ class Stages:
     @cached_property
     def ranker(self) -> Snapshot:
         """LightGCN on all training rows. It ranks far better than predicted ratings do."""
-        return self.lightgcn("lightgcn", choose_edges(self.splits, "all"), "all")
+        return self.lightgcn("lightgcn", None, "all")
 
     @cached_property
     def prior_graph(self) -> Snapshot:
         """LightGCN on the edges that the prior uses."""
         rule = self.config.giant.edges
         edges = choose_edges(self.splits, rule)
-        return self.ranker if edges.all() else self.lightgcn("prior_lightgcn", edges, rule)
+        return self.ranker if edges is None else self.lightgcn("prior_lightgcn", edges, rule)
 
     @cached_property
     def prior(self) -> Snapshot:
-        """The `centroids`, and every node's `embeddings`."""
-        graph, settings = self.prior_graph.arrays, self.config.giant
+        """The `centroids`. Only nodes with edges take part."""
+        graph, settings, world = self.prior_graph, self.config.giant, self.world
 
-        def compute(_: Location) -> Snapshot | None:
-            if not self.world.leads:
-                return None
-            embeddings = np.concatenate([graph["user_vectors"], graph["item_vectors"]])
-            linked = np.flatnonzero(np.concatenate([graph["user_reviews"], graph["item_reviews"]]))
-            prior = fit_prior(
-                embeddings, linked, settings.k, settings.prior_width, self.config.seed, self.world.device
+        def compute(_: Location) -> Result:
+            linked = np.flatnonzero(read_nodes(graph, "reviews", self._own))
+            chosen, count = linked[world.sample(len(linked), SAMPLE_NODES)], world.locate(len(linked))[1]
+            points = world.concatenate(read_nodes(graph, "vectors", self._own)[chosen])
+            prior = world.from_leader(
+                lambda: fit_prior(points, settings.k, settings.prior_width, self.config.seed, world.device)
             )
-            alone = len(embeddings) - len(linked)
-            note = f"{settings.k} clusters of {len(linked):,} nodes, {alone:,} without edges left out"
+            alone = self.splits.nodes - count
+            note = f"{settings.k} clusters of {count:,} nodes, {alone:,} without edges left out"
             facts = {"note": note, "variance": prior.variance, "nodes_without_edges": alone}
-            return Snapshot({"centroids": prior.centroids.numpy(), "embeddings": embeddings}, facts)
+            return {"centroids": prior.centroids.numpy()}, facts
 
         key = (asdict(self.config.lightgcn), settings.edges, settings.k, settings.prior_width)
         return self._stage("K-Means", key, compute)
 
     @cached_property
+    def training_items(self) -> Ragged:
+        """Every user's training items, so that a position is a review."""
+        return joined_rows(self.world, self.splits.items_by_user("train"))
+
+    @cached_property
     def tokens(self) -> Ragged:
         """The token store, by training review."""
-
-        def build(folder: Path) -> Arrays:
-            copy_tokens(self.dataset, self.splits.train, folder)
-            return {}
-
-        return Ragged.named("tokens", self.world.per_node(build))
+        train = self.training_items
+        copied = per_node(self.world, lambda folder: folder and copy_tokens(self.dataset, train, folder))
+        return Ragged.named("tokens", copied)
 
     def giant_task(self) -> GiantTask:
-        splits, settings, tokens = self.splits, self.config.giant, self.tokens
-        base = Rater.of_arrays(self.biases.arrays) if splits.rated else None
-        if base and not settings.residual:
-            base = replace(base, user_bias=np.zeros(splits.users), item_bias=np.zeros(splits.items))
-
-        def build(_: Path) -> Arrays:
-            arrays = profile_arrays(
-                splits, tokens.lengths > 0, settings.max_user_reviews, settings.max_item_reviews
+        splits, settings, tokens, own = self.splits, self.config.giant, self.tokens, self._own
+        base, target = {"bias": np.zeros(own.stop - own.start)}, splits.train.rating
+        if splits.rated:
+            base["scale"] = baseline = self.biases["scale"]
+            if settings.residual:
+                base["bias"] = read_nodes(self.biases, "bias", own)
+            target = target - (
+                cross_fitted(splits, self.biases.facts["shrinkage"]) if settings.residual else baseline[1]
             )
-            arrays["by_item"] = splits.reviews_by_item().values
-            if base and settings.residual:
-                arrays["baseline"] = cross_fitted(splits, self.biases.facts["shrinkage"])
-            elif base:
-                arrays["baseline"] = np.full(len(splits.train), base.scale[1])
-            return arrays
-
-        inputs = self.world.per_node(build) | tokens.arrays("tokens")
-        prior = Prior(torch.tensor(self.prior.arrays["centroids"]), self.prior.facts["variance"])
+        has_words = np.diff(tokens.offsets[splits.first_review :][: len(splits.train) + 1]) > 0
+        caps = settings.max_user_reviews, settings.max_item_reviews
+        pairs, inputs = deal_pairs(splits, target.astype(self.config.float_type), has_words, *caps)
+        del target
+        release_freed_memory()
+        prior = Prior(torch.from_numpy(self.prior["centroids"]), self.prior.facts["variance"])
+        base["embeddings"] = read_nodes(self.prior_graph, "vectors", own)
         counts = self.dataset.table("vocabulary", ["count"])["count"].to_numpy()
-        words, embeddings = (
-            int((counts >= settings.min_word_count).sum()) + 1,
-            self.prior.arrays["embeddings"],
-        )
-        return GiantTask(splits, inputs, words, embeddings, prior, base, self.config, self.world)
+        words = int((counts >= settings.min_word_count).sum()) + 1
+        return GiantTask(splits, pairs, inputs | tokens.arrays("tokens"), words, base, prior, self.config)
 
     @cached_property
     def giant(self) -> Snapshot:
         """The network's weights, the topics of users, items and reviews, and a `Rater`'s arrays."""
 
-        def compute(checkpoints: Location) -> Snapshot | None:
-            task = self.giant_task()
-            progress = self._fit("giant", task, checkpoints)
-            if not self.world.leads:
-                return None
-            nodes = np.arange(self.splits.nodes)
-            described = task.describe(nodes)
-            arrays = {
-                WEIGHT_PREFIX + name: value.cpu().numpy() for name, value in task.model.state_dict().items()
-            }
-            arrays["user_topic"], arrays["item_topic"] = np.split(
-                described["text_cluster"], [self.splits.users]
+        def compute(checkpoints: Location) -> Result:
+            task, splits = self.giant_task(), self.splits
+            facts = self._fit("giant", task, checkpoints)
+            described = task.describe(np.r_[self._own])
+            facts["clusters"] = cluster_agreement(
+                described["topic"], described.pop("cluster"), self.config.giant.k, self.world
             )
-            arrays["review_topic"] = task.review_clusters()
-            if self.splits.rated:
-                arrays |= vars(task.rater(nodes, described))
-            return Snapshot(arrays, {**_facts(progress, task), "clusters": task.agreement(described)})
+            arrays: dict[str, np.ndarray | Block] = {
+                "review_topic": Block(task.review_topics(), (splits.first_review, 0)),
+                **by_side(
+                    described if splits.rated else {"topic": described["topic"]}, self._own, splits.users
+                ),
+            }
+            if splits.rated:
+                arrays |= {"scale": self.biases["scale"], "head": task.held_out()[1]}
+            for name, weight in task.model.state_dict().items():
+                values = weight.cpu().numpy()
+                arrays[WEIGHT_PREFIX + name] = (
+                    Block(values, task.corners[name]) if name in task.corners else values
+                )
+            return arrays, facts
 
         # Stages do not nest, so those that this one needs run first.
         _ = self.prior, self.splits.rated and self.biases
         return self._stage("GIANT", (asdict(self.config.lightgcn), asdict(self.config.giant)), compute)
-
-
-def _facts(progress: Progress, task: Task) -> dict[str, object]:
-    note = f"step {progress.kept_step:,} of {progress.step:,} kept"
-    if progress.kept_score is not None:
-        note += f", {task.schedule.objective} {progress.kept_score:.4f}"
-    return {"note": note, "curve": progress.history}

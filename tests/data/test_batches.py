@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from giant_dist.data.order import RunOrder
-from giant_dist.data.profiles import profile_arrays
+from giant_dist.data.pairs import deal_pairs
 from giant_dist.data.rows import read_splits
 from giant_dist.data.texts import copy_texts, copy_tokens
 from giant_dist.formats.arrays import Ragged
@@ -13,18 +13,18 @@ from tests.support import awkward_rows, write_dataset
 
 @pytest.mark.parametrize(("rows", "batch", "run"), [(1000, 64, 16), (1003, 100, 7), (5, 64, 16), (9, 1, 16)])
 def test_an_epoch_takes_every_row_once_and_a_step_depends_on_its_number_alone(rows, batch, run):
-    order = RunOrder(np.arange(rows), batch, run, seed=3)
-    steps = [order.rows_of(step) for step in range(2 * order.steps_per_epoch)]
+    order = RunOrder(rows, batch, run, seed=3)
+    steps = [order.places_of(step) for step in range(2 * order.steps_per_epoch)]
     assert all(0 < len(step) < batch + 2 * run for step in steps)
     for epoch in np.split(np.concatenate(steps), 2):
         assert sorted(epoch) == list(range(rows))
-    assert np.array_equal(RunOrder(np.arange(rows), batch, run, seed=3).rows_of(len(steps) - 1), steps[-1])
+    assert np.array_equal(RunOrder(rows, batch, run, seed=3).places_of(len(steps) - 1), steps[-1])
 
 
 def test_profiles_are_capped_and_hold_only_their_nodes_reviews_with_words(tmp_path):
     splits = read_splits(write_dataset(tmp_path / "set", awkward_rows()))
     has_words = np.arange(len(splits.train)) % 4 > 0
-    profiles = Ragged.named("profile", profile_arrays(splits, has_words, 3, 5))
+    profiles = Ragged.named("profile", deal_pairs(splits, splits.train.rating, has_words, 3, 5)[1])
     for node in range(splits.nodes):
         is_user = node < splits.users
         own = has_words & (splits.train.user == node if is_user else splits.train.item == node - splits.users)
@@ -44,6 +44,8 @@ def test_training_cuts_its_own_validation_rows_and_copies_none_of_their_text(tmp
     text_of = {(review["user"], review["item"]): review["text"] for review in reviews}
     expected = [text_of[pair] for pair in zip(splits.train.user, splits.train.item, strict=True)]
     words = dataset.table("vocabulary")["word"].to_pylist()
-    tokens = copy_tokens(dataset, splits.train, Path(tmp_path))
-    assert copy_texts(dataset, splits.train, Path(tmp_path)).strings().to_pylist() == expected
+    tokens = copy_tokens(dataset, splits.items_by_user("train"), Path(tmp_path))
+    assert (
+        copy_texts(dataset, splits.items_by_user("train"), Path(tmp_path)).strings().to_pylist() == expected
+    )
     assert [" ".join(words[word] for word in tokens[row]) for row in range(len(tokens))] == expected

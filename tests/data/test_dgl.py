@@ -25,4 +25,4 @@ def test_the_dgl_back_end_trains_the_same_model(shop, tmp_path):
     ours, dgl = (
         stages_of(shop, tmp_path, *settings, f"lightgcn.backend={name}").ranker for name in ("native", "dgl")
     )
-    np.testing.assert_allclose(dgl.arrays["item_vectors"], ours.arrays["item_vectors"], rtol=0, atol=1e-8)
+    np.testing.assert_allclose(dgl["item_vectors"], ours["item_vectors"], rtol=0, atol=1e-8)

@@ -3,7 +3,6 @@ import pytest
 
 from giant_dist.data.rows import Rows, Splits
 from giant_dist.evaluation.metrics import RankingTest, cluster_agreement, rating_metrics
-from giant_dist.models.scoring import Ranker
 
 
 def rows(*pairs):
@@ -15,21 +14,19 @@ SPLITS = Splits(2, 40, rows((0, 0), (1, 0)), rows((0, 1)), rows((0, 2), (0, 4), 
 
 
 def ranker(item_scores):
-    return Ranker(
-        np.ones((2, 1), np.float32), np.array(item_scores, np.float32)[:, None], np.ones(2), np.ones(40)
-    )
+    return np.array([1, 1, *item_scores], np.float32)[:, None], np.ones(42)
 
 
 def test_ranking_metrics_worked_by_hand():
     # Items rank by number. User 0 has seen 0 and 1, so its held-out 2 and 4 come first and third.
-    metrics = RankingTest(SPLITS, "test", 10).metrics(ranker(-np.arange(40)))
+    metrics = RankingTest(SPLITS, "test", 10).metrics(*ranker(-np.arange(40)))
     ndcg = (1 + 1 / 2) / (1 + 1 / np.log2(3) + 1 / 2)
     assert metrics == pytest.approx({"recall_at_20": (2 / 3 + 0) / 2, "ndcg_at_20": ndcg / 2})
 
 
 @pytest.mark.parametrize("score", [0, 3, -3])
 def test_ties_never_favour_the_held_out_item(score):
-    assert RankingTest(SPLITS, "test", 10).metrics(ranker([score] * 40))["recall_at_20"] == 0
+    assert RankingTest(SPLITS, "test", 10).metrics(*ranker([score] * 40))["recall_at_20"] == 0
 
 
 def test_rating_metrics_worked_by_hand():

@@ -7,7 +7,7 @@ import torch
 
 from benchmarks.plain_giant import Padder, PlainEncoder
 from giant_dist.models.giant import kl_annealing
-from giant_dist.training.world import World
+from giant_dist.parallel.world import World
 from tests.support import QUICK, awkward_rows, stages_of, write_dataset
 
 CAPS = ("max_user_reviews=4", "max_item_reviews=7", "max_words=10", "min_word_count=9")
@@ -86,14 +86,14 @@ def test_the_loss_is_equation_11(task):
 def test_a_pairs_own_review_and_its_copies_are_in_neither_profile(dataset, tmp_path):
     stages = stages_of(dataset, tmp_path, *QUICK, "precision=float64")
     task, train, tokens = stages.giant_task(), stages.splits.train, stages.tokens
-    copies = 0
+    copies, by_item = 0, np.argsort(train.item, kind="stable")
     for row in range(len(train)):
         own = np.flatnonzero((train.user == train.user[row]) & (train.original == train.original[row]))
         copies += len(own) > 1
         others = np.setdiff1d(np.arange(len(train)), own)
 
         def pooled(row=row):
-            return task.model.text(task.pairs(np.array([row]), step=0).profiles)
+            return task.model.text(task.pairs(np.flatnonzero(by_item == row), step=0).profiles)
 
         def reword(reviews):
             for review in reviews:

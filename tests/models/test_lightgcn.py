@@ -5,11 +5,12 @@ import pytest
 import torch
 
 from giant_dist.config import LightGCNConfig
-from giant_dist.data.graph import EdgeBatch, Graph, choose_edges, graph_arrays
+from giant_dist.data.graph import EdgeBatch, Graph, choose_edges
 from giant_dist.data.rows import Rows, Splits, read_splits
 from giant_dist.models.lightgcn import LightGCN
-from giant_dist.ops.propagation import FusedLayers, propagate
+from giant_dist.ops.propagation import FusedLayers
 from giant_dist.ops.propagation_dgl import DglLayers
+from giant_dist.parallel.world import World
 from tests.support import awkward_rows, write_dataset
 
 
@@ -19,7 +20,7 @@ def splits(tmp_path_factory):
 
 
 def graph_of(splits, device):
-    return Graph(graph_arrays(splits, choose_edges(splits, "all")), splits.users, device)
+    return Graph(Splits(splits.users, splits.items, splits.train, splits.valid, splits.test, World(device)))
 
 
 def dense_propagation(splits, embeddings, layers):
@@ -41,55 +42,66 @@ def in_triton(adjacency, bfloat16=False):
 HOPS = {"default": FusedLayers, "triton": in_triton, "dgl": DglLayers}
 
 
-@pytest.mark.parametrize("hop", HOPS)
-@pytest.mark.parametrize("layers", [0, 3])
-def test_propagation_equals_dense_in_values_and_gradients(splits, device, layers, hop):
-    if hop == "dgl" and (device.type == "cuda" or not find_spec("dgl")):
+@pytest.fixture(params=HOPS)
+def layers_of(request, device):
+    if request.param == "dgl" and (device.type == "cuda" or not find_spec("dgl")):
         pytest.skip("needs the dgl extra, which is built for the CPU")
-    embeddings = torch.randn(splits.nodes, 5, dtype=torch.float64, device=device, requires_grad=True)
-    fast = propagate(HOPS[hop](graph_of(splits, device).adjacency), embeddings, layers)
-    plain = dense_propagation(splits, embeddings, layers)
-    upstream = torch.randn_like(plain)
-    torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(out, embeddings, upstream) for out in (fast, plain)))
+    return HOPS[request.param]
+
+
+@pytest.mark.parametrize("layers", [0, 3])
+def test_propagation_equals_dense(splits, device, layers, layers_of):
+    embeddings = torch.randn(splits.nodes, 5, dtype=torch.float64, device=device)
+    fast = layers_of(graph_of(splits, device).adjacency)(embeddings, layers)
+    torch.testing.assert_close(fast, dense_propagation(splits, embeddings, layers))
 
 
 @pytest.mark.parametrize("dim", [64, 6, 5])
 def test_bfloat16_propagation_is_within_its_rounding_of_dense(splits, device, dim):
     embeddings = torch.rand(splits.nodes, dim, device=device)
-    fast = propagate(FusedLayers(graph_of(splits, device).adjacency, bfloat16=True), embeddings, 3)
+    fast = FusedLayers(graph_of(splits, device).adjacency, bfloat16=True)(embeddings, 3)
     torch.testing.assert_close(
         fast.double(), dense_propagation(splits, embeddings.double(), 3), rtol=2**-7, atol=0
     )
 
 
-@pytest.mark.parametrize("loss", ["softmax", "bpr"])
-def test_loss_equals_the_one_written_out_pair_by_pair(splits, device, loss):
-    graph, config = graph_of(splits, device), LightGCNConfig(dim=5, loss=loss, l2=0.3, temperature=0.5)
-    model = LightGCN(splits.nodes, FusedLayers(graph.adjacency), config).to(device, torch.float64)
-    users, positives, negatives = graph.draw(3, 4, 6, torch.Generator(device).manual_seed(0))
-    fast = model(EdgeBatch(users, positives, negatives, 1 / 12))["loss"]
+@pytest.mark.parametrize(("loss", "size", "count"), [("softmax", 4, 6), ("bpr", 4, 6), ("bpr", 1, 1)])
+def test_loss_and_gradient_equal_those_written_out_pair_by_pair(splits, device, layers_of, loss, size, count):
+    graph = graph_of(splits, device)
+    config = LightGCNConfig(dim=5, loss=loss, l2=0.3, temperature=0.5, margin=0.7)
+    model = LightGCN(0.1 * torch.randn(splits.nodes, 5), layers_of(graph.adjacency), config)
+    users, positives, negatives = graph.draw(
+        12 // size, size, count, False, torch.Generator(device).manual_seed(0)
+    )
+    fast = model.to(device, torch.float64)(EdgeBatch(users, positives, negatives, 1 / 12))["loss"]
 
     own = model.embeddings
     vectors, terms = dense_propagation(splits, own, 3), []
     for group, others in enumerate(negatives):
         for user, item in zip(users[group], positives[group], strict=True):
             scores = vectors[torch.stack([item, *others])] @ vectors[user] / 0.5
+            scores[0] -= 0.7
             ranking = (
                 -scores.log_softmax(0)[0]
                 if loss == "softmax"
                 else -(scores[0] - scores[1:]).sigmoid().log().mean()
             )
-            norms = own[user].square().sum() + own[item].square().sum() + own[others].square().sum() / 6
+            norms = own[user].square().sum() + own[item].square().sum() + own[others].square().sum() / count
             terms.append(ranking + 0.3 / 2 * norms)
     plain = torch.stack(terms).mean()
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(*(torch.autograd.grad(out, own) for out in (fast, plain)))
 
 
-def test_positives_are_edges_and_negatives_are_items_with_edges(splits, device):
+@pytest.mark.parametrize("by_user", [False, True])
+def test_positives_are_edges_and_negatives_are_items_with_edges(splits, device, by_user):
     users, positives, negatives = graph_of(splits, device).draw(
-        20, 50, 8, torch.Generator(device).manual_seed(0)
+        200, 200, 8, by_user, torch.Generator(device).manual_seed(0)
+    )
+    degrees = np.bincount(splits.train.user)
+    chances = degrees > 0 if by_user else degrees
+    np.testing.assert_allclose(
+        np.bincount(users.cpu().flatten()) / 40_000, chances / chances.sum(), atol=0.005
     )
     edges = set(zip(splits.train.user.tolist(), (splits.train.item + splits.users).tolist(), strict=True))
     assert set(zip(users.flatten().tolist(), positives.flatten().tolist(), strict=True)) <= edges
@@ -101,11 +113,11 @@ def test_positives_are_edges_and_negatives_are_items_with_edges(splits, device):
     [
         ([5, 4, 1, 2], "corpus_mean", [1, 1, 0, 0]),
         ([5, 4, 1, 2], "item_mean", [1, 0, 0, 1]),
-        ([5, 4, 1, 2], "all", [1, 1, 1, 1]),
-        ([0.1, 0.1, 0.1, 0.1], "corpus_mean", [1, 1, 1, 1]),
-        ([np.nan] * 4, "item_mean", [1, 1, 1, 1]),
+        ([5, 4, 1, 2], "all", None),
+        ([0.1, 0.1, 0.1, 0.1], "corpus_mean", None),
+        ([np.nan] * 4, "item_mean", None),
     ],
 )
 def test_edge_rules(ratings, rule, edges):
     rows = Rows(np.arange(4), np.array([0, 0, 1, 1]), np.array(ratings, np.float32), np.zeros(4))
-    assert choose_edges(Splits(4, 2, rows, rows, rows), rule).tolist() == edges
+    assert np.array_equal(choose_edges(Splits(4, 2, rows, rows, rows), rule), edges)

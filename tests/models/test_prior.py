@@ -4,6 +4,8 @@ import torch
 
 from giant_dist.errors import GiantError
 from giant_dist.models.prior import MIN_VARIANCE, fit_prior
+from giant_dist.parallel.snapshots import read_nodes
+from tests.support import QUICK, awkward_rows, stages_of, write_dataset
 
 CPU = torch.device("cpu")
 
@@ -17,7 +19,7 @@ def blobs():
 
 def test_the_prior_is_equation_5_and_finds_planted_clusters(device):
     points, labels = blobs()
-    prior = fit_prior(points, np.arange(300), 3, 2.0, 0, device)
+    prior = fit_prior(points, 3, 2.0, 0, device)
     unit = points / np.linalg.norm(points, axis=1, keepdims=True)
     distances = np.square(unit[:, None] - prior.centroids.numpy()).sum(2)
     kernel = np.exp(-distances / (2 * prior.variance))
@@ -27,30 +29,30 @@ def test_the_prior_is_equation_5_and_finds_planted_clusters(device):
     assert len(set(zip(labels, rho.argmax(1), strict=True))) == len(set(rho.argmax(1))) == 3
 
 
-def test_nodes_without_edges_do_not_move_the_centroids():
-    points, _ = blobs()
-    changed = np.concatenate([points[:200], -points[200:]])
-    first, second = (fit_prior(each, np.arange(200), 3, 1, 0, CPU) for each in (points, changed))
-    assert torch.equal(first.centroids, second.centroids)
+def test_nodes_without_edges_do_not_count_among_the_points(tmp_path):
+    stages = stages_of(write_dataset(tmp_path / "set", awkward_rows()), tmp_path / "work", *QUICK)
+    vectors, edges = (read_nodes(stages.prior_graph, name, slice(0, 99)) for name in ("vectors", "reviews"))
+    assert stages.prior.facts["nodes_without_edges"] == (edges == 0).sum() > 0
+    assert np.array_equal(stages.prior["centroids"], fit_prior(vectors[edges > 0], 4, 0.1, 0, CPU).centroids)
 
 
 def test_points_on_their_centroids_give_a_finite_prior():
     points = np.eye(3, dtype=np.float32).repeat(4, 0)
-    prior = fit_prior(points, np.arange(12), 3, 1, 0, CPU)
+    prior = fit_prior(points, 3, 1, 0, CPU)
     assert prior.variance == MIN_VARIANCE
     assert prior.log_probabilities(torch.tensor(points)).isfinite().all()
 
 
 def test_more_clusters_than_distinct_points_is_refused():
     with pytest.raises(GiantError, match="k is 4, but the graph has only 3 distinct"):
-        fit_prior(np.eye(3, dtype=np.float32).repeat(4, 0), np.arange(12), 4, 1, 0, CPU)
+        fit_prior(np.eye(3, dtype=np.float32).repeat(4, 0), 4, 1, 0, CPU)
 
 
 @pytest.mark.gpu
 def test_cuml_clusters_as_scikit_learn_does():
     pytest.importorskip("cuml")
     points, _ = blobs()
-    priors = (fit_prior(points, np.arange(300), 3, 1, 0, torch.device(name)) for name in ("cpu", "cuda"))
+    priors = (fit_prior(points, 3, 1, 0, torch.device(name)) for name in ("cpu", "cuda"))
     torch.testing.assert_close(
         *(prior.centroids[prior.centroids.argmax(1).argsort()] for prior in priors), atol=1e-3, rtol=0
     )

@@ -10,19 +10,17 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from giant_dist.data.graph import Graph, choose_edges, graph_arrays
+from giant_dist.data.graph import Graph
 from giant_dist.ops import review_conv
+from giant_dist.parallel.world import World
 from giant_dist.training.lightgcn_task import LightGCNTask
 from giant_dist.training.loop import Trainer
-from giant_dist.training.world import World
 from tests.support import QUICK, stages_of
 
 
 def tasks(dataset, folder, device, *settings):
     stages = stages_of(dataset, folder, *QUICK, *settings, world=World(device))
-    splits = stages.splits
-    graph = Graph(graph_arrays(splits, choose_edges(splits, "all")), splits.users, device)
-    return stages.giant_task(), LightGCNTask(splits, graph, stages.config, stages.world)
+    return stages.giant_task(), LightGCNTask(stages.splits, Graph(stages.splits), stages.config)
 
 
 def moved(value, device):
@@ -41,6 +39,8 @@ def test_a_step_reads_no_value_back_from_the_device(shop, tmp_path, monkeypatch)
     lightgcn.model.graph = lambda embeddings, layers: embeddings.clone()
     for task in (giant, lightgcn):
         batch = moved(task.batch(0), "meta")
+        if task is giant:
+            batch = replace(batch, spread=lambda rows, at=batch.profiles.bags.query_node: rows[at])
         task.model.to("meta")
         assert Trainer(task, World(torch.device("meta"))).learn(batch, 0)["loss"].is_meta
 
@@ -76,9 +76,12 @@ def test_bfloat16_changes_the_loss_only_a_little(shop, tmp_path, device):
     ):
         rounded.model.load_state_dict(copy.deepcopy(exact.model.state_dict()))
         batch = exact.batch(0)
-        losses = [task.model(batch)["loss"].item() for task in (rounded, exact)]
-        assert losses[0] != losses[1]
-        assert losses[0] == pytest.approx(losses[1], rel=0.01)
+        losses = [task.model(batch)["loss"] for task in (rounded, exact)]
+        assert losses[0].item() == pytest.approx(losses[1].item(), rel=0.01)
+        for loss in losses:
+            loss.backward()
+        largest = (max(task.model.parameters(), key=torch.numel) for task in (rounded, exact))
+        assert not torch.equal(*(parameter.grad.to_dense() for parameter in largest))
 
 
 def test_training_needs_no_ray_spark_mlflow_or_pandas(shop, tmp_path):

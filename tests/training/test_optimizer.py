@@ -3,8 +3,8 @@ import copy
 import torch
 from torch import nn
 
+from giant_dist.parallel.world import World
 from giant_dist.training.optimizer import Adam
-from giant_dist.training.world import World
 
 
 def test_equals_torchs_adam_on_the_rows_used_and_leaves_the_others(device):

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from giant_dist import GiantError, Recommender
 from giant_dist.formats.arrays import Ragged, load_arrays
 from giant_dist.formats.storage import Location
-from giant_dist.training.loop import Progress, Schedule
+from giant_dist.training.schedule import Progress, Schedule
 from giant_dist.training.tracking import Tracker
 from tests.support import QUICK, Review, awkward_rows, files_of, train_in_process, write_dataset
 

@@ -1,48 +1,187 @@
-"""Exactness over real processes. `tests/ray_jobs` covers how Ray starts them."""
+"""Exactness over real processes. `tests/ray_jobs` covers how Ray starts them.
 
+One set of three processes runs every scenario, first as three workers and then as two.
+"""
+
+import contextlib
+import json
+import os
 import sys
+from unittest.mock import patch
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 import torch
 import torch.distributed as dist
 
+from giant_dist.config import build_config
+from giant_dist.data.graph import Graph
+from giant_dist.errors import GiantError
 from giant_dist.formats.dataset import Dataset
-from giant_dist.training.world import World
-from tests.support import QUICK, awkward_rows, stages_of, write_dataset
+from giant_dist.formats.storage import Location
+from giant_dist.parallel.world import World
+from giant_dist.training.checkpoints import Checkpoints
+from giant_dist.training.lightgcn_task import LightGCNTask
+from giant_dist.training.pipeline import Job, train_model
+from giant_dist.training.tracking import Tracker
+from tests.support import QUICK, Review, awkward_rows, files_of, stages_of, write_dataset
 
-# Batches of two leave one of three workers without rows.
+BASE = (
+    *QUICK,
+    "model=giant",
+    "precision=float64",
+    "validation_sample=7",
+    "evaluation_users=9",
+    "run_length=3",
+)
+EVEN = ("batch_size=25", "lightgcn.group_size=4", "lightgcn.batch_size=20")
+# Batches of two leave one of three workers without rows, and so do the two users of the tiny set.
+STARVED = ("batch_size=2", "max_steps=12", "lightgcn.batch_size=256", "residual=false", "edges=item_mean")
 CASES = {
-    "even": ("batch_size=25", "run_length=3", "lightgcn.group_size=4", "lightgcn.batch_size=20"),
-    "starved": ("batch_size=2", "epochs=1", "lightgcn.batch_size=256", "residual=false"),
+    "ddp": ("awkward", *EVEN, "layout=ddp"),
+    "columns": ("awkward", *EVEN, "layout=columns"),
+    "starved": ("awkward", *STARVED, "layout=ddp"),
+    "tiny": ("tiny", "k=2", "layout=columns"),
 }
+BROKEN = (*EVEN, "checkpoint_seconds=0")
 
 
-def train(dataset, folder, world):
+class Stop(Exception):
+    pass
+
+
+def train(folder, out, world, dataset, *settings, stop_after=None):
+    """`stop_after` checkpoints, every worker stops."""
+    config, work = build_config(assignments=[*BASE, *settings]), Location.of(folder / f"{out}.work")
+    save, saves = Checkpoints.save, iter(range(1, 999))
+
+    def save_then_stop(*arguments):
+        save(*arguments)
+        if next(saves) == stop_after:
+            raise Stop
+
+    with patch.object(Checkpoints, "save", save_then_stop), contextlib.suppress(Stop):
+        job = Job(Dataset.open(str(folder / dataset)), config, work, Location.of(folder / out))
+        train_model(job, world, Tracker())
+        assert stop_after is None
+
+
+def scenarios(folder, world):
+    size = world.size
     for case, settings in CASES.items():
-        stages = stages_of(dataset, folder / case, *QUICK, "precision=float64", *settings, world=world)
-        arrays = stages.ranker.arrays | stages.giant.arrays
-        if world.leads:
-            np.savez(folder / f"{case}.npz", **arrays)
+        train(folder, f"{case}-{size}", world, *settings)
+    if size == 3:
+        for name, layout in (("resumed", "ddp"), ("moved", "columns")):
+            train(folder, name, world, "awkward", *BROKEN, f"layout={layout}", stop_after=3)
+        train(folder, "resumed", world, "awkward", *BROKEN, "layout=ddp", stop_after=26)
+        train(folder, "resumed", world, "awkward", *BROKEN, "layout=ddp")
+        stages = stages_of(
+            Dataset.open(str(folder / "awkward")), folder / "held", *BASE, "layout=columns", world=world
+        )
+        giant, lightgcn = (
+            stages.giant_task(),
+            LightGCNTask(stages.splits, Graph(stages.splits), stages.config),
+        )
+        held = {
+            "rows": len(stages.splits.train),
+            "ids": len(giant.model.ids.weight),
+            "columns": lightgcn.model.embeddings.shape[1],
+        }
+        try:
+            train(
+                folder,
+                "diverged",
+                world,
+                "awkward",
+                *EVEN,
+                "learning_rate=1e6",
+                "standardise=false",
+                "precision=float32",
+            )
+        except GiantError as error:
+            held["error"] = str(error)
+        (folder / f"held-{world.rank}.json").write_text(json.dumps(held))
+    if size == 2:
+        train(folder, "moved", world, "awkward", *BROKEN, "layout=ddp", stop_after=26)
+    if size == 1:
+        train(folder, "moved", world, "awkward", *BROKEN)
 
 
-def work(rank, size, dataset, folder):
+def work(rank, folder):
     torch.set_num_threads(1)
-    dist.init_process_group(
-        "gloo", store=dist.FileStore(str(folder / "store"), size), rank=rank, world_size=size
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    for size in (3, 2):
+        if rank < size:
+            store = dist.FileStore(str(folder / f"store-{size}"), size)
+            dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
+            scenarios(folder, World(torch.device("cpu"), rank, size, node=rank // 2))
+            dist.destroy_process_group()
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("runs")
+    write_dataset(folder / "awkward", awkward_rows())
+    write_dataset(
+        folder / "tiny",
+        [
+            Review("a", "x", 5, 0, "Fine", "train"),
+            Review("b", "y", 4, 0, "Good", "train"),
+            Review("a", "y", 3, 0, "", "test"),
+        ],
     )
-    train(Dataset.open(dataset), folder, World(torch.device("cpu"), rank, size, node=rank // 2))
-    dist.destroy_process_group()
+    torch.multiprocessing.spawn(work, (folder,), 3)
+    scenarios(folder, World(torch.device("cpu")))
+    return folder
+
+
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        return [
+            number
+            for each in (value.values() if isinstance(value, dict) else value)
+            for number in numbers_in(each)
+        ]
+    return [value]
+
+
+def assert_same_model(one, other):
+    assert files_of(one).keys() == files_of(other).keys()
+    for file in one.glob("*/*.npy"):
+        np.testing.assert_allclose(
+            np.load(other / file.relative_to(one)), np.load(file), rtol=0, atol=1e-8, err_msg=file.name
+        )
+    for name in ("metrics.json", "curves.json"):
+        expected, found = (numbers_in(json.loads((model / name).read_text())) for model in (one, other))
+        np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8, err_msg=name)
 
 
 @pytest.mark.parametrize("size", [2, 3])
-def test_several_workers_train_the_model_that_one_does(tmp_path, monkeypatch, size):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    dataset = write_dataset(tmp_path / "set", awkward_rows())
-    (tmp_path / "many").mkdir()
-    train(dataset, tmp_path, World(torch.device("cpu")))
-    torch.multiprocessing.spawn(work, (size, dataset.folder, tmp_path / "many"), size)
-    for case in CASES:
-        one, many = (np.load(folder / f"{case}.npz") for folder in (tmp_path, tmp_path / "many"))
-        for name in one:
-            np.testing.assert_allclose(many[name], one[name], rtol=0, atol=1e-8, err_msg=f"{case}: {name}")
+@pytest.mark.parametrize("case", CASES)
+def test_several_workers_train_and_score_the_model_that_one_does(runs, case, size):
+    assert_same_model(runs / f"{case}-1", runs / f"{case}-{size}")
+
+
+def test_three_workers_resume_bit_for_bit(runs):
+    resumed, unbroken = files_of(runs / "resumed"), files_of(runs / "ddp-3")
+    assert {name for name in unbroken if resumed[name] != unbroken[name]} == {"config.yaml"}
+
+
+def test_a_run_goes_on_with_fewer_workers_and_in_another_layout(runs):
+    assert_same_model(runs / "ddp-1", runs / "moved")
+
+
+def test_a_worker_holds_a_third_of_the_rows_and_tables(runs):
+    held = [json.loads((runs / f"held-{rank}.json").read_text()) for rank in range(3)]
+    rows = len(pq.read_table(runs / "awkward/ratings/train"))
+    assert sum(each["rows"] for each in held) == rows
+    assert max(each["rows"] for each in held) < rows / 2
+    assert [(each["ids"], each["columns"]) for each in held] == [(14, 21), (15, 21), (15, 22)]
+
+
+def test_a_loss_that_is_not_finite_stops_every_worker(runs):
+    for rank in range(3):
+        assert (
+            "the loss is not finite at step" in json.loads((runs / f"held-{rank}.json").read_text())["error"]
+        )

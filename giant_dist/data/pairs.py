@@ -1,0 +1,58 @@
+"""GIANT's training data, which the workers make together: each one's own pairs, and everyone's profiles."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from giant_dist.data.by_item import ByItem
+from giant_dist.data.hashing import pair_key
+from giant_dist.data.rows import Splits
+from giant_dist.formats.arrays import Arrays, Ragged, offsets_of
+from giant_dist.parallel.node_copy import joined, joined_rows
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """One worker's training rows: the places from `first` on, among all of them in order of item."""
+
+    first: int
+    user: np.ndarray
+    item: np.ndarray
+    group: np.ndarray
+    """The review's group of copies, named by the first review in it."""
+    target: np.ndarray
+
+
+def deal_pairs(
+    splits: Splits, target: np.ndarray, has_words: np.ndarray, user_cap: int, item_cap: int
+) -> tuple[Pairs, Arrays]:
+    """From a value of `target` and `has_words` for each of this worker's training rows.
+
+    The arrays hold every review's `group`, and every node's `profile`: a fixed random choice of its
+    reviews that have words, ordered by group.
+    """
+    train, world, review = splits.train, splits.world, splits.review_numbers()
+    _, first, inverse = np.unique(
+        pair_key(train.user, train.original), return_index=True, return_inverse=True
+    )
+    group = review[first][inverse]
+    del first, inverse
+    luck = np.where(has_words, train.draw(salt=1) * 2**31, -1).astype(np.int32)
+    by_item = ByItem(splits, train.item)
+    moved = (by_item.move(column).values for column in (train.user, train.item, group, target))
+    pairs = Pairs(by_item.first, *moved)
+    profiles = joined_rows(
+        world,
+        _choose(splits.by_user(review, train.user), luck, group, user_cap),
+        _choose(by_item.move(review), by_item.move(luck).values, pairs.group, item_cap),
+    )
+    return pairs, profiles.arrays("profile") | {"group": joined(world, group)}
+
+
+def _choose(reviews: Ragged, luck: np.ndarray, group: np.ndarray, cap: int) -> Ragged:
+    """The `cap` values of each row whose `luck` is least but not negative, ordered by `group`."""
+    owner = np.repeat(np.arange(len(reviews), dtype=np.int32), reviews.lengths)
+    places = np.argsort(pair_key(owner, luck.view(np.uint32)), kind="stable")
+    places = places[(np.arange(len(places)) - reviews.offsets[owner] < cap) & (luck[places] >= 0)]
+    places = places[np.argsort(pair_key(owner[places], group[places]), kind="stable")]
+    return Ragged(reviews.values[places], offsets_of(np.bincount(owner[places], minlength=len(reviews))))

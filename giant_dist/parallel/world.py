@@ -1,0 +1,153 @@
+"""The workers of one run. A single process is a world of one, and calls no collective.
+
+Every worker must call a method that communicates, and all in the same order.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from giant_dist.config import Config
+from giant_dist.data.hashing import fixed_sample
+from giant_dist.errors import GiantError
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cuda" and not torch.cuda.is_available():
+        raise GiantError(
+            "--device cuda needs a GPU and a CUDA build of torch, and found none: use --device cpu"
+        )
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+class _Mean(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        share = values / dist.get_world_size()
+        dist.all_reduce(share)
+        return share
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        return _Mean.forward(ctx, grads[0].contiguous())
+
+
+class _Exchange(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        ctx.back = received, sent
+        arrived = values.new_empty(sum(received), *values.shape[1:])
+        dist.all_to_all_single(arrived, values.contiguous(), received, sent)
+        return arrived
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        # As under DDP, what is minimised is the mean of the workers' losses.
+        return _Exchange.forward(ctx, grads[0] / dist.get_world_size(), *ctx.back), None, None
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    node: int = 0
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def cuts(self, count: int) -> np.ndarray:
+        """Where each worker's part of `count` things starts, then `count`."""
+        return count * np.arange(self.size + 1) // self.size
+
+    def share(self, count: int) -> slice:
+        """This worker's part of `count` things."""
+        return slice(*self.cuts(count)[self.rank : self.rank + 2].tolist())
+
+    def place(self, build: Callable[[], Model], config: Config) -> Model:
+        """A new model on this worker's device, with the same weights on every worker."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(config.seed)
+            return build().to(self.device, getattr(torch, config.float_type))
+
+    def random(self, *key: int) -> torch.Generator:
+        """The same stream on every worker, for a key such as a seed and a step."""
+        seed = np.random.SeedSequence(key).generate_state(1)[0]
+        return torch.Generator(self.device).manual_seed(int(seed))
+
+    def gather(self, value: Any) -> list[Any]:
+        """Every worker's small `value`, by rank. It also waits for all of them."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def from_leader(self, compute: Callable[[], Any]) -> Any:
+        """Compute a small value once, so that all workers act on the same one."""
+        return self.gather(compute() if self.leads else None)[0]
+
+    def concatenate(self, values: np.ndarray) -> np.ndarray:
+        return np.concatenate(self.gather(values))
+
+    def locate(self, count: int) -> tuple[int, int]:
+        """Of the things that all workers hold, `count` here: how many come before these, and the total."""
+        counts = self.gather(count)
+        return sum(counts[: self.rank]), sum(counts)
+
+    def sample(self, count: int, most: int) -> np.ndarray:
+        """Those of this worker's `count` things that are in a fixed sample of all workers' things."""
+        first, total = self.locate(count)
+        chosen = fixed_sample(total, most) - first
+        return chosen[(chosen >= 0) & (chosen < count)]
+
+    def add_up(self, values: Tensor) -> Tensor:
+        """Sum over the workers, in place."""
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def sum(self, values: Any) -> np.ndarray:
+        """The sum over the workers of an array, or of a list of numbers."""
+        values = np.asarray(values)
+        return (
+            self.add_up(torch.tensor(values, device=self.device)).cpu().numpy() if self.size > 1 else values
+        )
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean over workers. Gradients flow back through it."""
+        return _Mean.apply(values) if self.size > 1 else values
+
+    def mean_rows(self, rows: Tensor, values: Tensor, table_rows: int) -> tuple[Tensor, Tensor]:
+        """The mean of the workers' gradients for a small table, each as distinct rows and their values."""
+        if self.size == 1:
+            return rows, values
+        used = torch.zeros(table_rows, dtype=torch.int32, device=self.device).index_fill_(0, rows, 1)
+        union = self.add_up(used).nonzero()[:, 0]
+        total = values.new_zeros(len(union), values.shape[1])
+        total.index_copy_(0, torch.searchsorted(union, rows), values / self.size)
+        return union, self.add_up(total)
+
+    def announce(self, sent: list[int]) -> list[int]:
+        """Tell each worker how many rows it will get from this one, and learn the same from each."""
+        ones = [1] * self.size
+        return self.exchange(torch.tensor(sent, device=self.device), ones, ones).tolist()
+
+    def exchange(self, values: Tensor, sent: list[int], received: list[int]) -> Tensor:
+        """Send `sent[w]` rows to each worker w in turn, and return those that come. Gradients flow back."""
+        return _Exchange.apply(values, sent, received) if self.size > 1 else values
+
+    def exchange_array(self, values: np.ndarray, sent: list[int], received: list[int]) -> np.ndarray:
+        if self.size == 1:
+            return values
+        return self.exchange(torch.from_numpy(values).to(self.device), sent, received).cpu().numpy()
+
+
+ALONE = World(torch.device("cpu"))

@@ -1,0 +1,83 @@
+"""Writes a model's arrays: the stages' results, and all else that serving needs without the data set."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from giant_dist.data.by_item import ByItem
+from giant_dist.data.hashing import fixed_sample
+from giant_dist.data.texts import copy_texts
+from giant_dist.explain.topics import corpus_vectors, tf_idf, topic_words
+from giant_dist.formats.arrays import Arrays, Ragged, offsets_of, save_arrays, save_pieces
+from giant_dist.formats.dataset import SPLITS, Dataset
+from giant_dist.formats.model import ARRAYS, WEIGHTS
+from giant_dist.formats.storage import Location
+from giant_dist.parallel.node_copy import joined_rows
+from giant_dist.parallel.snapshots import Snapshot
+from giant_dist.training.stages import WEIGHT_PREFIX, Stages
+
+TOPIC_SAMPLE_REVIEWS = 100_000
+
+
+def export_arrays(
+    stages: Stages, results: list[Snapshot], word_vectors: np.ndarray | None, target: Location
+) -> list[str]:
+    """Every worker brings its rows. The leader writes, and returns the names of the arrays for serving."""
+    splits, world, explains = stages.splits, stages.world, stages.config.model == "giant"
+    # What a user has reviewed, in any split, is never recommended again.
+    reviewed = joined_rows(world, splits.items_by_user(*SPLITS))
+    if explains:
+        by_item = joined_rows(world, ByItem(splits, splits.train.item).move(splits.review_numbers()))
+        tokens = stages.tokens
+    if not world.leads:
+        return []
+
+    save_arrays(target / ARRAYS, reviewed.arrays("reviewed") | _catalogue(stages.dataset))
+    if explains:
+        save_arrays(target / WEIGHTS, {"centroids": stages.prior["centroids"]})
+        save_arrays(target / ARRAYS, _topics(stages, tokens, word_vectors))
+        with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
+            save_arrays(target / ARRAYS, _quotable(stages, by_item, Path(scratch)))
+    for result in results:
+        for name in result:
+            folder = target / (WEIGHTS if name.startswith(WEIGHT_PREFIX) else ARRAYS)
+            file = folder / f"{name.removeprefix(WEIGHT_PREFIX)}.npy"
+            save_pieces(file, result.shape(name), result.pieces(name))
+    return [file.name.removesuffix(".npy") for file in (target / ARRAYS).children() if file.name[0] != "."]
+
+
+def _catalogue(dataset: Dataset) -> Arrays:
+    users, items = dataset.table("users", ["user_id"]), dataset.table("items", ["item_id", "title"])
+    return (
+        Ragged.of_bytes(users["user_id"]).arrays("user_ids")
+        | Ragged.of_bytes(items["item_id"]).arrays("item_ids")
+        | Ragged.of_bytes(items["title"]).arrays("titles")
+    )
+
+
+def _quotable(stages: Stages, by_item: Ragged, scratch: Path) -> Arrays:
+    """The training reviews' texts and authors, and each item's reviews that have text."""
+    train = stages.training_items
+    texts = copy_texts(stages.dataset, train, scratch)
+    has_text = (texts.offsets[1:] > texts.offsets[:-1])[by_item.values]
+    by_item = Ragged(by_item.values[has_text], offsets_of(has_text)[by_item.offsets])
+    authors = np.repeat(np.arange(len(train), dtype=np.int32), train.lengths)
+    return texts.arrays("text") | by_item.arrays("reviews_by_item") | {"review_user": authors}
+
+
+def _topics(stages: Stages, tokens: Ragged, given_vectors: np.ndarray | None) -> Arrays:
+    train, giant, words = stages.training_items, stages.giant, stages.dataset.table("vocabulary")["word"]
+    reviews = np.flatnonzero(tokens.offsets[1:] > tokens.offsets[:-1])
+    reviews = reviews[fixed_sample(len(reviews), TOPIC_SAMPLE_REVIEWS)]
+    weights = tf_idf(tokens.take(reviews), words.to_pylist())
+    clusters = [
+        giant["review_topic"][reviews],
+        giant["user_topic"][np.searchsorted(train.offsets, reviews, side="right") - 1],
+        giant["item_topic"][train.values[reviews]],
+    ]
+    vectors = (
+        corpus_vectors(weights) if given_vectors is None else given_vectors * (weights.getnnz(0) > 0)[:, None]
+    )
+    topics = {"topic_words": topic_words(weights, clusters, stages.config.giant.k), "word_vectors": vectors}
+    return topics | Ragged.of_bytes(words).arrays("words")
