@@ -34,7 +34,7 @@ class LightGCNConfig:
     """Sampled softmax or BPR, over inner products."""
     temperature: Positive = 1.0
     """Divides the scores in the loss."""
-    margin: Weight = 2.0
+    margin: Weight = 2.5
     """How far a positive's score must lead. The loss then goes on as if there were more negatives."""
     positives: Literal["edges", "users"] = "edges"
     """Whether edges are drawn uniformly, or users and then one of each user's edges."""
@@ -46,14 +46,14 @@ class LightGCNConfig:
     """Positives that share their negatives."""
     batch_size: CountOrZero = 0
     """Positives a step, over all workers. 0 derives it from the number of edges."""
-    epochs: Count = 24
+    epochs: Count = 20
     """An epoch draws as many positives as there are edges."""
-    learning_rate: Positive = 0.08
+    learning_rate: Positive = 0.05
     decay: bool = True
     """Whether the rate falls linearly to zero."""
     warm_up: Annotated[float, Within(0, 1)] = 0.05
     """Share of the steps over which the rate rises. A small graph is at its best early, at a low rate."""
-    l2: Weight = 0.01
+    l2: Weight = 0.03
     """Penalty on the squared norm of the batch's own embeddings."""
     small_graph_edges: CountOrZero = 800_000
     """With fewer edges than this, `l2` grows by the square root of the shortfall, up to tenfold."""

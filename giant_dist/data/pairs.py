@@ -29,7 +29,7 @@ def deal_pairs(
     """From a value of `target` and `has_words` for each of this worker's training rows.
 
     The arrays hold every review's `group`, and every node's `profile`: a fixed random choice of its
-    reviews that have words, ordered by group.
+    reviews that have words.
     """
     train, world, review = splits.train, splits.world, splits.review_numbers()
     _, first, inverse = np.unique(
@@ -43,16 +43,15 @@ def deal_pairs(
     pairs = Pairs(by_item.first, *moved)
     profiles = joined_rows(
         world,
-        _choose(splits.by_user(review, train.user), luck, group, user_cap),
-        _choose(by_item.move(review), by_item.move(luck).values, pairs.group, item_cap),
+        _choose(splits.by_user(review, train.user), luck, user_cap),
+        _choose(by_item.move(review), by_item.move(luck).values, item_cap),
     )
     return pairs, profiles.arrays("profile") | {"group": joined(world, group)}
 
 
-def _choose(reviews: Ragged, luck: np.ndarray, group: np.ndarray, cap: int) -> Ragged:
-    """The `cap` values of each row whose `luck` is least but not negative, ordered by `group`."""
+def _choose(reviews: Ragged, luck: np.ndarray, cap: int) -> Ragged:
+    """The `cap` values of each row whose `luck` is least but not negative."""
     owner = np.repeat(np.arange(len(reviews), dtype=np.int32), reviews.lengths)
     places = np.argsort(pair_key(owner, luck.view(np.uint32)), kind="stable")
     places = places[(np.arange(len(places)) - reviews.offsets[owner] < cap) & (luck[places] >= 0)]
-    places = places[np.argsort(pair_key(owner[places], group[places]), kind="stable")]
     return Ragged(reviews.values[places], offsets_of(np.bincount(owner[places], minlength=len(reviews))))

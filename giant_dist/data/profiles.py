@@ -59,28 +59,11 @@ class Profiles:
     def batch(self, nodes: Tensor, without: Tensor | None = None) -> ProfileBatch:
         """One query for each of `nodes`: its profile, less the group of copies in `without`."""
         distinct, query_node = torch.unique(nodes.to(self.home), return_inverse=True)
-        without = (
-            torch.full_like(query_node, NOTHING) if without is None else without.to(self.home, torch.int64)
-        )
+        without = torch.full_like(query_node, NOTHING, dtype=torch.int32) if without is None else without
         starts = self._profile_offsets[distinct]
         sizes = self._profile_offsets[distinct + 1] - starts
-        places, entry_node = ragged.spans(starts, sizes)
-        entries = self._profile[places].long()
+        entries = self._profile[ragged.spans(starts, sizes)[0]]
         reviews, entry_review = torch.unique(entries, return_inverse=True)
-
-        entry_group = self.group[entries].long()
-        keys, wanted = (entry_node << 32) + entry_group, (query_node << 32) + without
-        first = torch.searchsorted(keys, wanted)
-        left_sizes = torch.searchsorted(keys, wanted, right=True) - first
-        bags = Bags(
-            entry_review=entry_review,
-            entry_node=entry_node,
-            entry_group=entry_group,
-            node_offsets=ragged.offsets_of(sizes),
-            query_node=query_node,
-            query_group=without,
-            left_entry=ragged.spans(first, left_sizes)[0],
-            left_offsets=ragged.offsets_of(left_sizes),
-        )
+        bags = Bags(entry_review, self.group[entries], ragged.offsets_of(sizes), query_node, without)
         moved = Bags(*(getattr(bags, each.name).to(self._device) for each in fields(Bags)))
         return ProfileBatch(self.reviews(reviews), distinct.to(self._device), moved)

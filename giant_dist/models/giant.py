@@ -81,7 +81,7 @@ class Giant(nn.Module):
         """
         if not self.config.standardise:
             return text
-        present = text.any(1, keepdim=True)
+        present = text.detach().sum(1, keepdim=True) > 0  # No part of a text vector is negative.
         centre = self.centre
         if pool:
             totals = pool(torch.cat([text.sum(0), present.sum(0)]))

@@ -22,7 +22,8 @@ class _Known(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        return vars(ctx).pop("grad").mul_(grads[0]), None, None
+        grad, factor = vars(ctx).pop("grad"), grads[0]
+        return grad if factor.is_cpu and factor == 1 else grad.mul_(factor), None, None
 
 
 class LightGCN(nn.Module):
@@ -50,7 +51,7 @@ class LightGCN(nn.Module):
             self.embeddings.detach(),
             (batch.users, batch.positives, batch.negatives),
         )
-        ranking, grad = ranking_loss(self.vectors(), nodes, config, self.over_columns)
+        ranking, grad = ranking_loss(self.vectors(), nodes, batch.weight, config, self.over_columns)
         # Propagation is linear and symmetric, so it is its own backward pass and no layer is stored.
         grad = self.graph(grad, config.layers)
 
@@ -62,5 +63,6 @@ class LightGCN(nn.Module):
             )
         penalty = torch.linalg.vector_norm(own, dim=1).square_() @ uses
         penalty = self.over_columns(penalty) if self.over_columns else penalty
-        grad.addcmul_(own, uses[:, None], value=config.l2)
-        return {"loss": _Known.apply(self.embeddings, ranking + config.l2 / 2 * penalty, grad) * batch.weight}
+        l2 = config.l2 * batch.weight
+        grad.addcmul_(own, uses[:, None], value=l2)
+        return {"loss": _Known.apply(self.embeddings, ranking + l2 / 2 * penalty, grad)}

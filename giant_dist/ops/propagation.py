@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
+
+from giant_dist.ops.kernels import kernels_for
 
 Layers = Callable[[Tensor, int], Tensor]
 """(E + AE + ... + A^n E) / (n + 1), from E and n. The map is linear and symmetric."""
@@ -31,18 +32,17 @@ class FusedLayers:
     where the first pass has no sum, and `outgoing` is `scale` but for the last pass.
     """
 
-    def __init__(self, graph: Adjacency, bfloat16: bool = False, kernel: Any = None) -> None:
-        if kernel is None and graph.offsets.is_cuda:
-            from giant_dist.ops.propagation_triton import TritonLayer as kernel
-        elif kernel is None:
-            from giant_dist.ops.propagation_numba import NumbaLayer as kernel
-        self._layer, self._bfloat16 = kernel(graph.offsets, graph.neighbours, graph.scale()), bfloat16
+    def __init__(self, graph: Adjacency, bfloat16: bool = False) -> None:
+        kernels, self._bfloat16 = kernels_for("propagation", graph.offsets.device), bfloat16
+        self._layer = kernels.Layer(graph.offsets, graph.neighbours, graph.scale())
 
     def __call__(self, embeddings: Tensor, layers: int) -> Tensor:
         stored = torch.bfloat16 if self._bfloat16 else embeddings.dtype
-        source = torch.empty_like(embeddings, dtype=stored)
-        for layer in range(layers + 1):
-            out = torch.empty_like(embeddings, dtype=None if layer == layers else stored)
-            self._layer(source, embeddings, 1 / (layers + 1), layer == 0, layer == layers, out)
-            source = out
-        return source
+        source, spare = (torch.empty_like(embeddings, dtype=stored) for _ in range(2))
+        for layer in range(layers):
+            self._layer(source, embeddings, 1 / (layers + 1), layer == 0, False, spare)
+            source, spare = spare, source
+        del spare
+        out = torch.empty_like(embeddings)
+        self._layer(source, embeddings, 1 / (layers + 1), layers == 0, True, out)
+        return out

@@ -121,7 +121,7 @@ def _layer_kernel(dim: int) -> Callable[..., None]:
     return kernel
 
 
-class NumbaLayer:
+class Layer:
     def __init__(self, offsets: Tensor, neighbours: Tensor, scale: Tensor) -> None:
         work = offsets.numpy() + _EDGES_PER_ROW * np.arange(len(offsets))
         cuts = np.searchsorted(work, np.linspace(0, work[-1], use_torchs_threads() + 1))

@@ -68,7 +68,7 @@ def constants(dim: int) -> dict[str, int]:
     }
 
 
-class TritonLayer:
+class Layer:
     """A program walks a few rows side by side, so rows are taken in order of length.
 
     One very popular item would hold up the whole layer. Long rows are therefore cut into pieces, whose

@@ -38,10 +38,11 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
 def ranking_loss(
     vectors: Tensor,
     nodes: tuple[Tensor, Tensor, Tensor],
+    weight: float,
     config: LightGCNConfig,
     over_columns: Callable[[Tensor], Tensor] | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """The sum over positives of sampled softmax's loss, or of BPR's mean over the negatives; its gradient.
+    """`weight` times the sum over positives of sampled softmax's loss, or of BPR's mean; and its gradient.
 
     vectors: [nodes, dim]
     nodes: users and positives, [groups, group_size] each, and negatives, [groups, negatives]
@@ -60,7 +61,8 @@ def ranking_loss(
         losses, shares, pull = {"softmax": _softmax, "bpr": _bpr}[config.loss](
             scores, positive - config.margin
         )
-        total += losses.sum()
+        total += losses.sum() * weight
+        pull *= weight
         push = shares.sum(2, keepdim=True)
         to_users = (
             _product(shares, negatives).addcmul_(positives, push, value=-1).mul_(pull / config.temperature)

@@ -5,21 +5,12 @@ a window's value is the sum of `table[token, tap]` over its taps. Only each filt
 gradient, so the backward pass costs the same for a review of any length.
 """
 
-from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
-
-def _kernels(device: torch.device) -> ModuleType:
-    if device.type == "cuda":
-        from giant_dist.ops import review_conv_triton
-
-        return review_conv_triton
-    from giant_dist.ops import review_conv_numba
-
-    return review_conv_numba
+from giant_dist.ops.kernels import kernels_for
 
 
 class _ConvMax(torch.autograd.Function):
@@ -30,7 +21,7 @@ class _ConvMax(torch.autograd.Function):
         shape = (len(offsets) - 1, len(widths), table.shape[2])
         best, winners = table.new_empty(shape), tokens.new_empty(shape)
         stored = table.detach().to(torch.bfloat16 if bfloat16 else table.dtype).contiguous()
-        _kernels(table.device).forward(stored, tokens, offsets, widths, best, winners)
+        kernels_for("review_conv", table.device).forward(stored, tokens, offsets, widths, best, winners)
         ctx.save_for_backward(tokens, offsets, winners)
         ctx.table_shape, ctx.widths = table.shape, widths
         return best
@@ -40,7 +31,9 @@ class _ConvMax(torch.autograd.Function):
         tokens, offsets, winners = ctx.saved_tensors
         grad = grads[0].contiguous()
         grad_table = grad.new_zeros(ctx.table_shape)
-        _kernels(grad.device).backward(grad, tokens, offsets, ctx.widths, winners, grad_table)
+        kernels_for("review_conv", grad.device).backward(
+            grad, tokens, offsets, ctx.widths, winners, grad_table
+        )
         return grad_table, None, None, None, None
 
 

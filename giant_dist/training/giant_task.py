@@ -99,12 +99,12 @@ class GiantTask:
         rows = everyone[mine] - pairs.first
         nodes = torch.from_numpy(self._splits.nodes_of(pairs.user[rows], pairs.item[rows]))
         profiles = self.profiles.batch(nodes, without=torch.from_numpy(np.tile(pairs.group[rows], 2)))
-        route = self._shards.route(profiles.nodes)
+        route, query_node = self._shards.route(profiles.nodes), profiles.bags.query_node
 
         def spread(values: Tensor) -> Tensor:
-            return route.carry(values).index_select(0, profiles.bags.query_node)
+            return route.carry(values).index_select(0, query_node)
 
-        embeddings = spread(self._embeddings.index_select(0, route.rows))
+        embeddings = route.carry(self._embeddings.index_select(0, route.rows))
         shape = (2, len(everyone), self._config.k)
         noise = torch.randn(shape, generator=world.random(self._seed, step), device=world.device)
         return PairBatch(
@@ -112,8 +112,8 @@ class GiantTask:
             id_rows=route.rows,
             spread=spread,
             target=self._tensor(pairs.target[rows]) if self._splits.rated else None,
-            log_prior=self._prior.log_probabilities(embeddings),
-            has_prior=embeddings.any(1),
+            log_prior=self._prior.log_probabilities(embeddings).index_select(0, query_node),
+            has_prior=(embeddings.square().sum(1) > 0)[query_node],
             noise=(noise if world.size == 1 else noise[:, mine]).flatten(0, 1),
             kl_weight=kl_annealing(step, steps, self._config.kl_cycles),
             centroid_weight=float(2 * step < steps),

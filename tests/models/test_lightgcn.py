@@ -1,4 +1,5 @@
 from importlib.util import find_spec
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from giant_dist.config import LightGCNConfig
 from giant_dist.data.graph import EdgeBatch, Graph, choose_edges
 from giant_dist.data.rows import Rows, Splits, read_splits
 from giant_dist.models.lightgcn import LightGCN
+from giant_dist.ops import propagation
 from giant_dist.ops.propagation import FusedLayers
 from giant_dist.ops.propagation_dgl import DglLayers
 from giant_dist.parallel.world import World
@@ -32,11 +34,11 @@ def dense_propagation(splits, embeddings, layers):
     return torch.stack([hop.matrix_power(power) @ embeddings for power in range(layers + 1)]).mean(0)
 
 
-def in_triton(adjacency, bfloat16=False):
+def in_triton(adjacency):
     """On the CPU this runs in Triton's interpreter."""
-    return FusedLayers(
-        adjacency, bfloat16, pytest.importorskip("giant_dist.ops.propagation_triton").TritonLayer
-    )
+    kernels = pytest.importorskip("giant_dist.ops.propagation_triton")
+    with patch.object(propagation, "kernels_for", return_value=kernels):
+        return FusedLayers(adjacency)
 
 
 HOPS = {"default": FusedLayers, "triton": in_triton, "dgl": DglLayers}

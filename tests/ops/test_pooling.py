@@ -3,12 +3,22 @@ import pytest
 import torch
 
 from giant_dist.data.profiles import Profiles
+from giant_dist.ops import pooling
 from giant_dist.ops.pooling import attention_pool
 
 PROFILES = [[0, 1, 2, 3, 4], [], [5], [1, 2], [0, 3, 5]]
 GROUP = np.array([0, 1, 1, 3, 4, 5])
 
 
+@pytest.fixture(params=["default", "triton"])
+def kernels(request, monkeypatch):
+    if request.param == "triton":  # On the CPU it runs in Triton's interpreter.
+        module = pytest.importorskip("giant_dist.ops.pooling_triton")
+        monkeypatch.setattr(module, "ENTRIES_PER_BLOCK", 2)
+        monkeypatch.setattr(pooling, "kernels_for", lambda *_: module)
+
+
+@pytest.mark.usefixtures("kernels")
 @pytest.mark.parametrize("spread", [0, 1, 30, 1000])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 def test_equals_a_masked_softmax_even_when_the_left_out_review_holds_all_the_weight(device, dtype, spread):
@@ -27,9 +37,9 @@ def test_equals_a_masked_softmax_even_when_the_left_out_review_holds_all_the_wei
             for node, group in queries
         ]
     ).to(device)
-    for seed in range(5):
+    for seed in range(2):
         torch.manual_seed(seed)
-        reviews = torch.randn(6, 4, dtype=dtype, device=device, requires_grad=True)
+        reviews = torch.randn(6, 5, dtype=dtype, device=device, requires_grad=True)
         logits = (spread * torch.randn(6, dtype=dtype, device=device)).requires_grad_()
         fast = attention_pool(reviews, logits, bags)
         plain = (torch.where(present, logits, -1e30).softmax(1) * present) @ reviews

@@ -56,7 +56,7 @@ def test_only_empty_reviews(device):
 @pytest.mark.parametrize(("widths", "filters"), [((2, 3), 32), ((1, 4), 5)])
 def test_triton_kernels_equal_dense_in_the_interpreter(monkeypatch, dtype, widths, filters):
     kernels = pytest.importorskip("giant_dist.ops.review_conv_triton")
-    monkeypatch.setattr(review_conv, "_kernels", lambda device: kernels)
+    monkeypatch.setattr(review_conv, "kernels_for", lambda *_: kernels)
     check(torch.device("cpu"), dtype, widths, filters)
     check(torch.device("cpu"), dtype, widths, filters, [0, 2, 20], bfloat16=True)
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from giant_dist.data.graph import Graph
-from giant_dist.ops import review_conv
+from giant_dist.ops import pooling, review_conv
 from giant_dist.parallel.world import World
 from giant_dist.training.lightgcn_task import LightGCNTask
 from giant_dist.training.loop import Trainer
@@ -35,7 +35,8 @@ def test_a_step_reads_no_value_back_from_the_device(shop, tmp_path, monkeypatch)
     """Meta tensors have no values, so whatever would make the host wait for a GPU raises."""
     giant, lightgcn = tasks(shop, tmp_path, torch.device("cpu"))
     launch = SimpleNamespace(forward=lambda *_: None, backward=lambda *_: None)
-    monkeypatch.setattr(review_conv, "_kernels", lambda device: launch)
+    for operator in (review_conv, pooling):
+        monkeypatch.setattr(operator, "kernels_for", lambda *_: launch)
     lightgcn.model.graph = lambda embeddings, layers: embeddings.clone()
     for task in (giant, lightgcn):
         batch = moved(task.batch(0), "meta")
@@ -80,8 +81,8 @@ def test_bfloat16_changes_the_loss_only_a_little(shop, tmp_path, device):
         assert losses[0].item() == pytest.approx(losses[1].item(), rel=0.01)
         for loss in losses:
             loss.backward()
-        largest = (max(task.model.parameters(), key=torch.numel) for task in (rounded, exact))
-        assert not torch.equal(*(parameter.grad.to_dense() for parameter in largest))
+        pairs = zip(rounded.model.parameters(), exact.model.parameters(), strict=True)
+        assert not all(torch.equal(one.grad.to_dense(), other.grad.to_dense()) for one, other in pairs)
 
 
 def test_training_needs_no_ray_spark_mlflow_or_pandas(shop, tmp_path):

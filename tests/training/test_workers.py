@@ -108,20 +108,24 @@ def scenarios(folder, world):
         train(folder, "moved", world, "awkward", *BROKEN)
 
 
-def work(rank, folder):
+def work(rank, folder, kind):
     torch.set_num_threads(1)
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    # NCCL lets workers share one GPU if it takes them to be on different hosts.
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback, NCCL_HOSTID=f"host-{rank}")
     for size in (3, 2):
         if rank < size:
             store = dist.FileStore(str(folder / f"store-{size}"), size)
-            dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
-            scenarios(folder, World(torch.device("cpu"), rank, size, node=rank // 2))
+            dist.init_process_group(
+                "gloo" if kind == "cpu" else "nccl", store=store, rank=rank, world_size=size
+            )
+            scenarios(folder, World(torch.device(kind), rank, size, node=rank // 2))
             dist.destroy_process_group()
 
 
-@pytest.fixture(scope="module")
-def runs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runs")
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def runs(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(request.param)
     write_dataset(folder / "awkward", awkward_rows())
     write_dataset(
         folder / "tiny",
@@ -131,8 +135,8 @@ def runs(tmp_path_factory):
             Review("a", "y", 3, 0, "", "test"),
         ],
     )
-    torch.multiprocessing.spawn(work, (folder,), 3)
-    scenarios(folder, World(torch.device("cpu")))
+    torch.multiprocessing.spawn(work, (folder, request.param), 3)
+    scenarios(folder, World(torch.device(request.param)))
     return folder
 
 
@@ -163,9 +167,11 @@ def test_several_workers_train_and_score_the_model_that_one_does(runs, case, siz
     assert_same_model(runs / f"{case}-1", runs / f"{case}-{size}")
 
 
-def test_three_workers_resume_bit_for_bit(runs):
+def test_three_workers_resume_bit_for_bit_on_the_cpu(runs):
+    assert_same_model(runs / "ddp-3", runs / "resumed")
     resumed, unbroken = files_of(runs / "resumed"), files_of(runs / "ddp-3")
-    assert {name for name in unbroken if resumed[name] != unbroken[name]} == {"config.yaml"}
+    differing = {name for name in unbroken if resumed[name] != unbroken[name]}
+    assert differing == {"config.yaml"} or runs.name.startswith("cuda")
 
 
 def test_a_run_goes_on_with_fewer_workers_and_in_another_layout(runs):

@@ -1,0 +1,78 @@
+"""The CPU kernels of `pooling`."""
+
+import numba
+import numpy as np
+from torch import Tensor
+
+from giant_dist.ops.vector_kernels import use_torchs_threads
+
+_ANY_ORDER = {"reassoc", "contract"}
+
+
+@numba.njit(cache=True, nogil=True, parallel=True, fastmath=_ANY_ORDER)
+def _forward(
+    entry_review: np.ndarray,
+    entry_group: np.ndarray,
+    node_offsets: np.ndarray,
+    query_node: np.ndarray,
+    query_group: np.ndarray,
+    reviews: np.ndarray,
+    logits: np.ndarray,
+    pooled: np.ndarray,
+    normalisers: np.ndarray,
+) -> None:
+    for query in numba.prange(len(pooled)):
+        first, last = node_offsets[query_node[query]], node_offsets[query_node[query] + 1]
+        top, total, out = logits.dtype.type(-np.inf), logits.dtype.type(0), pooled[query]
+        for entry in range(first, last):
+            if entry_group[entry] != query_group[query]:
+                top = max(top, logits[entry_review[entry]])
+        out[:] = 0
+        for entry in range(first, last):
+            if entry_group[entry] != query_group[query]:
+                weight, review = np.exp(logits[entry_review[entry]] - top), reviews[entry_review[entry]]
+                total += weight
+                for column in range(len(out)):
+                    out[column] += weight * review[column]
+        total = max(total, logits.dtype.type(1))  # It is at least 1 unless nothing is pooled.
+        normalisers[query, 0], normalisers[query, 1] = top, total
+        for column in range(len(out)):
+            out[column] /= total
+
+
+@numba.njit(cache=True, nogil=True, fastmath=_ANY_ORDER)
+def _backward(
+    entry_review: np.ndarray,
+    entry_group: np.ndarray,
+    node_offsets: np.ndarray,
+    query_node: np.ndarray,
+    query_group: np.ndarray,
+    reviews: np.ndarray,
+    logits: np.ndarray,
+    pooled: np.ndarray,
+    normalisers: np.ndarray,
+    grad: np.ndarray,
+    to_reviews: np.ndarray,
+    to_logits: np.ndarray,
+) -> None:
+    for query in range(len(pooled)):
+        upstream, out = grad[query], pooled[query]
+        for entry in range(node_offsets[query_node[query]], node_offsets[query_node[query] + 1]):
+            if entry_group[entry] != query_group[query]:
+                row = entry_review[entry]
+                share = np.exp(logits[row] - normalisers[query, 0]) / normalisers[query, 1]
+                review, target, lead = reviews[row], to_reviews[row], logits.dtype.type(0)
+                for column in range(len(out)):
+                    lead += upstream[column] * (review[column] - out[column])
+                for column in range(len(out)):
+                    target[column] += share * upstream[column]
+                to_logits[row] += share * lead
+
+
+def forward(*tensors: Tensor) -> None:
+    use_torchs_threads()
+    _forward(*(each.numpy() for each in tensors))
+
+
+def backward(*tensors: Tensor) -> None:
+    _backward(*(each.numpy() for each in tensors))
