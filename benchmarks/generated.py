@@ -51,5 +51,6 @@ def write_generated(folder: Path, reviews: int) -> str:
         (output.target / name).mkdir()
         pq.write_table(pa.table(columns, SCHEMAS[name].names), f"{output.target}/{name}/part-0.parquet")
     counts = {"users": splits.users, "items": splits.items, "words": MAX_WORDS, "tokens": len(tokens)}
+    counts |= dict.fromkeys(("kept", "train"), len(splits.train))
     output.commit({"fingerprint": f"generated-{reviews}", "counts": counts})
     return str(folder)

@@ -1,14 +1,19 @@
 """What the training benchmarks share."""
 
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from multiprocessing import get_context
 from statistics import median
+from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from giant_dist.config import build_config
 from giant_dist.formats.dataset import Dataset
@@ -30,6 +35,22 @@ def workshop(dataset: str, *common: str) -> Iterator[Callable[..., Stages]]:
             return Stages(data, config, Location.of(work), World(choose_device(config.device)), Tracker())
 
         yield stages
+
+
+def _work(rank: int, size: int, cores: int, store: str, part: Callable[..., Any], arguments: tuple) -> Any:
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+    torch.set_num_threads(cores)
+    threadpool_limits(cores)
+    torch.distributed.init_process_group("gloo", f"file://{store}/store", rank=rank, world_size=size)
+    return part(World(torch.device("cpu"), rank, size), *arguments)
+
+
+def on_workers(size: int, cores: int, part: Callable[..., Any], *arguments: object) -> Any:
+    """The leader's `part(world, *arguments)`, from new processes. With 0 `cores` they share the machine's."""
+    cores = cores or max(torch.get_num_threads() // size, 1)
+    with tempfile.TemporaryDirectory() as store, ProcessPoolExecutor(size, get_context("spawn")) as pool:
+        results = [pool.submit(_work, rank, size, cores, store, part, arguments) for rank in range(size)]
+        return results[0].result()
 
 
 def _now() -> float:

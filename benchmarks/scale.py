@@ -5,22 +5,20 @@ python -m benchmarks.scale SMALL_DATASET LARGE_DATASET [--no-lightgcn]
 Each part runs in a new process, so that its peak memory is its own.
 """
 
-import multiprocessing
 import resource
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
 import typer
 
-from benchmarks.harness import seconds_per_step, show, workshop
+from benchmarks.harness import on_workers, seconds_per_step, show, workshop
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.formats.arrays import Ragged
-from giant_dist.models.prior import fit_prior
+from giant_dist.models.prior import SAMPLE_NODES, fit_prior
 from giant_dist.models.scoring import Ranker
+from giant_dist.parallel.world import World
 from giant_dist.training.loop import Trainer
 from spark_jobs.corpus import TASTES, taste_of
 
@@ -32,7 +30,7 @@ def _peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def giant_step(dataset: str) -> tuple[int, int, float, int]:
+def giant_step(_: World, dataset: str) -> tuple[int, int, float, int]:
     """Pairs, tokens, seconds and the tensors' peak bytes, in a step of about `TOKENS_PER_STEP`."""
     with workshop(
         dataset,
@@ -43,7 +41,7 @@ def giant_step(dataset: str) -> tuple[int, int, float, int]:
         "edges=all",
     ) as stages:
         task = stages("batch_size=4096").giant_task()
-        rows = task.order.rows_of
+        rows = task.order.places_of
         pairs = round(4096 * TOKENS_PER_STEP / len(task.batch(0).profiles.reviews.tokens))
         trainer = Trainer(task, task.world)
 
@@ -58,13 +56,15 @@ def giant_step(dataset: str) -> tuple[int, int, float, int]:
         return pairs, len(batch(0).profiles.reviews.tokens), seconds, int(peak)
 
 
-def tastes_learnt(dataset: str) -> tuple[str, float, float, float]:
+def tastes_learnt(_: World, dataset: str) -> tuple[str, float, float, float]:
     """Training's note and seconds, the share of recommendations of the user's taste, and peak memory."""
     with workshop(dataset, "model=lightgcn") as stages:
         run, started = stages(), time.perf_counter()
         result, seconds = run.ranker, time.perf_counter() - started
         users = fixed_sample(run.splits.users, 2000)
-        best = Ranker.of_arrays(result.arrays).rank(users, 20, run.splits.items_by_user("train").take(users))
+        best, _scores = Ranker(*(result[name] for name in Ranker.__annotations__)).rank(
+            users, 20, run.splits.items_by_user("train").take(users)
+        )
         user_ids, item_ids = (
             Ragged.of_bytes(run.dataset.table(f"{side}s")[f"{side}_id"]) for side in ("user", "item")
         )
@@ -76,23 +76,18 @@ def tastes_learnt(dataset: str) -> tuple[str, float, float, float]:
         return result.facts["note"], seconds, float(np.mean(own)), _peak_gb()
 
 
-def prior_on_many_nodes(k: int) -> tuple[float, float]:
+def prior_on_many_nodes(_: World, k: int) -> tuple[float, float]:
     """Seconds and peak memory of K-Means and of every node's prior, the embeddings included."""
     embeddings = np.random.default_rng(0).standard_normal((NODES, 64), np.float32)
     started = time.perf_counter()
-    prior = fit_prior(embeddings, np.arange(NODES), k, 0.1, 0, torch.device("cpu"))
+    prior = fit_prior(embeddings[fixed_sample(NODES, SAMPLE_NODES)], k, 0.1, 0, torch.device("cpu"))
     for batch in torch.from_numpy(embeddings).split(8192):
         prior.log_probabilities(batch)
     return time.perf_counter() - started, _peak_gb()
 
 
-def _alone(part: Callable[..., Any], argument: object) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(part, argument).result()
-
-
 def main(small: str, large: str, lightgcn: bool = True) -> None:
-    steps = [_alone(giant_step, dataset) for dataset in (small, large)]
+    steps = [on_workers(1, 0, giant_step, dataset) for dataset in (small, large)]
     for dataset, (pairs, tokens, seconds, peak) in zip((small, large), steps, strict=True):
         show(
             f"GIANT step, {dataset}",
@@ -104,10 +99,10 @@ def main(small: str, large: str, lightgcn: bool = True) -> None:
     )
     show(
         f"K-Means and the prior, {NODES:,} nodes, k=512",
-        "{:.0f} s, {:.1f} GB".format(*_alone(prior_on_many_nodes, 512)),
+        "{:.0f} s, {:.1f} GB".format(*on_workers(1, 0, prior_on_many_nodes, 512)),
     )
     for dataset in (small, large) * lightgcn:
-        note, seconds, own, peak = _alone(tastes_learnt, dataset)
+        note, seconds, own, peak = on_workers(1, 0, tastes_learnt, dataset)
         show(f"LightGCN, {dataset}", f"{note}; {seconds:.0f} s, {peak:.1f} GB")
         show("  recommendations of the user's planted taste", f"{own:.1%} (chance {1 / TASTES:.1%})")
 

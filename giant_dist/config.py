@@ -55,8 +55,8 @@ class LightGCNConfig:
     """Share of the steps over which the rate rises. A small graph is at its best early, at a low rate."""
     l2: Weight = 0.03
     """Penalty on the squared norm of the batch's own embeddings."""
-    small_graph_edges: CountOrZero = 800_000
-    """With fewer edges than this, `l2` grows by the square root of the shortfall, up to tenfold."""
+    small_graph_edges: CountOrZero = 80_000
+    """With fewer edges than this, `l2` grows in proportion to the shortfall, up to tenfold."""
     patience: CountOrZero = 12
     """Epochs without a better validation recall before stopping. 0 never stops early."""
 
@@ -141,6 +141,8 @@ class Config:
     """Steps that a stage takes at most. Its schedules shrink to fit. 0 sets no limit."""
     layout: Literal["auto", "ddp", "columns"] = "auto"
     """How workers share LightGCN. `auto` is DDP where that fits in memory."""
+    memory_gb: Weight = 0.0
+    """What each worker has, on its GPU if it uses one. 0 finds that out."""
     checkpoint_seconds: Weight = 120.0
     """Time between checkpoints."""
     lightgcn: LightGCNConfig = field(default_factory=LightGCNConfig)
@@ -181,7 +183,7 @@ BPR_DEFAULTS = {
     "l2": 1e-4,
 }
 """They replace the softmax loss's defaults where `lightgcn.loss` is `bpr`."""
-_INCIDENTAL = ("device", "layout", "checkpoint_seconds")
+_INCIDENTAL = ("device", "layout", "memory_gb", "checkpoint_seconds")
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {

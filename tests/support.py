@@ -93,6 +93,7 @@ def write_dataset(path, rows):
         records = [dict(zip(schema.names, record, strict=True)) for record in table]
         pq.write_table(pa.Table.from_pylist(records, schema), f"{output.target}/{name}/part-0.parquet")
     sizes = {"users": len(users), "items": len(items), "words": len(vocabulary), "tokens": counts.total()}
+    sizes |= {"kept": len(rows), "train": len(words)}
     output.commit({"fingerprint": digest(rows), "counts": sizes})
     return Dataset.open(str(path))
 

@@ -28,8 +28,8 @@ class LightGCNTask:
         world = splits.world
         alone = World(world.device)
         self._by_column, self._by_batch = (world, alone) if config.layout == "columns" else (alone, world)
-        shortfall = float(np.clip(config.lightgcn.small_graph_edges / graph.edges, 1, 100))
-        self._config = settings = replace(config.lightgcn, l2=config.lightgcn.l2 * shortfall**0.5)
+        shortfall = float(np.clip(config.lightgcn.small_graph_edges / graph.edges, 1, 10))
+        self._config = settings = replace(config.lightgcn, l2=config.lightgcn.l2 * shortfall)
         self._groups = settings.groups(graph.edges)
         epoch = max(1, round(graph.edges / (self._groups * settings.group_size)))
         self.schedule = Schedule(

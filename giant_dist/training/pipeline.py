@@ -14,6 +14,7 @@ from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
 from giant_dist.training.export import export_arrays
 from giant_dist.training.memory import release_freed_memory
+from giant_dist.training.resources import fit_to_workers
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
 
@@ -38,7 +39,11 @@ def train_model(job: Job, world: World, tracker: Tracker) -> Manifest | None:
         words = job.dataset.table("vocabulary", ["word"])["word"].to_pylist()
         vectors = read_vectors(Location.of(config.word_vectors), words)
 
-    stages = Stages(job.dataset, config, job.work, world, tracker)
+    fitted = fit_to_workers(job.dataset.manifest["counts"], config, world)
+    if config.layout == "auto" and fitted.layout == "columns":
+        tracker.say("LightGCN does not fit in one worker's memory, so its columns are split among them")
+
+    stages = Stages(job.dataset, fitted, job.work, world, tracker)
     results, curves = [stages.ranker], {"lightgcn": stages.ranker.facts["curve"]}
     rater = biases = stages.biases if stages.splits.rated else None
     if explains:

@@ -1,0 +1,77 @@
+"""Each stage's time and peak memory, beside what `--dry-run` estimates. It needs Linux.
+
+python -m benchmarks.pipeline DATASET [--workers N] [--set max_steps=24]
+
+The peak is of the first worker's own memory, without the files that it maps.
+"""
+
+import tempfile
+import threading
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from benchmarks.harness import on_workers, show
+from giant_dist.config import build_config
+from giant_dist.formats.dataset import Dataset
+from giant_dist.formats.storage import Location
+from giant_dist.parallel.world import World
+from giant_dist.training.launch import settle
+from giant_dist.training.pipeline import Job, train_model
+from giant_dist.training.resources import fit_to_workers
+from giant_dist.training.sizing import GB, Sizing
+from giant_dist.training.tracking import Tracker
+
+
+def _status_gb(name: str) -> float:
+    return int(Path("/proc/self/status").read_text().partition(f"{name}:")[2].split()[0]) * 1024 / GB
+
+
+class Meter(Tracker):
+    def __init__(self, sizing: Sizing) -> None:
+        self._needs, self._peak, self.highest = sizing.stages(), 0.0, 0.0
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _watch(self) -> None:
+        while not time.sleep(0.02):
+            self._peak = max(self._peak, _status_gb("RssAnon"))
+
+    def begin(self, title: str) -> None:
+        self._title, self._started, self._peak = title, time.perf_counter(), 0.0
+
+    def end(self, note: str) -> None:
+        self.highest, need = max(self.highest, self._peak), self._needs.get(self._title)
+        estimate = f", estimated {need.host / GB:.2f}" if need else ""
+        show(
+            self._title, f"{time.perf_counter() - self._started:.0f} s, {self._peak:.2f} GB{estimate}  {note}"
+        )
+
+    def say(self, line: str) -> None:
+        print(line)
+
+
+def measure(world: World, dataset: str, folder: str, settings: list[str]) -> None:
+    data, started = Dataset.open(dataset), time.perf_counter()
+    config = fit_to_workers(data.manifest["counts"], settle(build_config(assignments=settings), data), world)
+    sizing, out = Sizing(data.manifest["counts"], config, world.size, on_gpu=False), Location.of(folder)
+    tracker = Meter(sizing) if world.leads else Tracker()
+    train_model(Job(data, config, out / "work", out / "model"), world, tracker)
+    if isinstance(tracker, Meter):
+        seconds, estimate = time.perf_counter() - started, sizing.peak().host / GB
+        show("All", f"{seconds:.0f} s, {tracker.highest:.2f} GB, estimated {estimate:.2f}")
+        show("  with mapped files", f"{_status_gb('VmHWM'):.2f} GB")
+        size = sum(file.stat().st_size for file in Path(folder, "model").rglob("*"))
+        show("The model on disk", f"{size / GB:.2f} GB, estimated {sizing.model_bytes() / GB:.2f}")
+
+
+def main(
+    dataset: str, workers: int = 1, settings: Annotated[list[str] | None, typer.Option("--set")] = None
+) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        on_workers(workers, 0, measure, dataset, folder, settings or [])
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,67 @@
+"""Two one-core workers against one, and the bytes that they exchange in a step. It needs Linux.
+
+python -m benchmarks.workers DATASET... [--steps 8]
+"""
+
+import tempfile
+import time
+from dataclasses import replace
+from statistics import median
+
+import psutil
+import typer
+
+from benchmarks.harness import on_workers, show
+from giant_dist.config import build_config
+from giant_dist.data.graph import Graph
+from giant_dist.formats.dataset import Dataset
+from giant_dist.formats.storage import Location
+from giant_dist.parallel.world import World
+from giant_dist.training.lightgcn_task import LightGCNTask
+from giant_dist.training.loop import Task, Trainer
+from giant_dist.training.stages import Stages
+from giant_dist.training.tracking import Tracker
+
+# Neither speed depends on what the prior has learnt.
+ANY_PRIOR = ("model=giant", "edges=all", "lightgcn.epochs=1", "lightgcn.negatives=1", "lightgcn.layers=0")
+WARM_UP = 2
+
+
+def _time(task: Task, world: World, steps: int) -> tuple[float, float]:
+    """A step's median seconds, and its bytes over the loopback interface in both directions."""
+    trainer, marks = Trainer(task, world), []
+    for step in range(WARM_UP + steps):
+        trainer.step(step)
+        world.gather(None)
+        marks.append((time.perf_counter(), psutil.net_io_counters(pernic=True)["lo"].bytes_sent))
+    changes = zip(marks[WARM_UP - 1 :], marks[WARM_UP:], strict=False)
+    return tuple(map(median, zip(*((new[0] - old[0], new[1] - old[1]) for old, new in changes), strict=True)))
+
+
+def measure(world: World, dataset: str, work: str, steps: int) -> dict[str, tuple[float, float]]:
+    stages = Stages(
+        Dataset.open(dataset), build_config(assignments=ANY_PRIOR), Location.of(work), world, Tracker()
+    )
+    found, graph = {"GIANT": _time(stages.giant_task(), world, steps)}, Graph(stages.splits)
+    for layout in ("ddp", "columns")[: world.size]:
+        task = LightGCNTask(stages.splits, graph, replace(build_config(), layout=layout))
+        found[f"LightGCN, {layout}"] = _time(task, world, steps)
+        del task
+    return found
+
+
+def main(datasets: list[str], steps: int = 8) -> None:
+    for dataset in datasets:
+        print(dataset)
+        with tempfile.TemporaryDirectory() as work:
+            two, one = (on_workers(size, 1, measure, dataset, work, steps) for size in (2, 1))
+        for name, (seconds, sent) in two.items():
+            alone = one.get(name, one["LightGCN, ddp"])[0]
+            show(
+                name,
+                f"{alone:.3f} s, on two {seconds:.3f} s: {alone / seconds:.2f} times; {sent / 1e6:.0f} MB",
+            )
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,166 @@
+"""What a run will need of memory and disk, from a data set's counts alone.
+
+`benchmarks/pipeline.py` sets these estimates beside measured peaks.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from giant_dist.config import Config
+from giant_dist.errors import GiantError
+
+GB = 1e9
+MOST_WORKERS = 4096
+_PROCESS, _CUDA_ON_HOST, _CUDA_ON_DEVICE = 0.45 * GB, 1.5 * GB, 1 * GB
+_TEXT_BYTES_PER_TOKEN = 6
+_NAME_BYTES_PER_NODE = 70
+
+Counts = Mapping[str, int]
+"""As in a data set's manifest."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """Bytes of one worker's own memory. Files that it maps are not counted: the system can drop them."""
+
+    host: float
+    gpu: float = 0
+
+    def fits(self, limit: "Need") -> bool:
+        return self.host <= limit.host and self.gpu <= limit.gpu
+
+    def __str__(self) -> str:
+        return f"{self.gpu / GB:.1f} GB of GPU and " * (self.gpu > 0) + f"{self.host / GB:.1f} GB of memory"
+
+
+class Sizing:
+    """`config` names its model and its layout."""
+
+    def __init__(self, counts: Counts, config: Config, workers: int, on_gpu: bool) -> None:
+        self._counts, self._config, self._workers, self._on_gpu = counts, config, workers, on_gpu
+        self._nodes, self._reviews = counts["users"] + counts["items"], counts["train"]
+        self._float = 8 if config.precision == "float64" else 4
+        self._explains = config.model == "giant"
+
+    def _need(self, host: float, device: float = 0) -> Need:
+        host += _PROCESS + 16 * self._counts["kept"] / self._workers
+        return Need(host + _CUDA_ON_HOST, device + _CUDA_ON_DEVICE) if self._on_gpu else Need(host + device)
+
+    def _table(self, columns: float) -> float:
+        return self._nodes * columns * self._float
+
+    def _lightgcn(self) -> Need:
+        settings, workers = self._config.lightgcn, self._workers
+        split = self._config.layout == "columns"
+        table = self._table(-(-settings.dim // workers) if split else settings.dim)
+        # The weights, two moments, and three for what a step propagates; DDP's bucket is one more.
+        tables = (6 + (workers > 1 and not split)) * table
+        graph = 8 * self._reviews + 40 * self._nodes
+        batch = 40 * settings.groups(self._reviews) * (settings.group_size + settings.negatives)
+        # The host has the best weights, and a share of the vectors to rank with.
+        return self._need(
+            table + self._table(settings.dim) / workers / 2, tables + graph + batch + 2 * GB * self._on_gpu
+        )
+
+    def _giant(self) -> Need:
+        settings, counts, workers = self._config.giant, self._counts, self._workers
+        ids, dim = self._table(settings.id_dim) / workers, 2 * settings.filters
+        pairs = settings.pairs(self._reviews) / workers
+        # A pair's user is more likely to be one with many reviews, and a run shares its item's profile.
+        of_user = min(settings.max_user_reviews, 1.3 * self._reviews / counts["users"])
+        of_item = min(settings.max_item_reviews, 2 * self._reviews / counts["items"]) / settings.run_length
+        reviews = min(pairs * (of_user + of_item), self._reviews)
+        tokens = reviews * min(settings.max_words, counts["tokens"] / self._reviews)
+        words = min(counts["words"], tokens) * (15 * settings.filters + 8 * settings.word_dim)
+        floats = 8 * dim * reviews + 2 * pairs * (12 * dim + 12 * settings.k) + words
+        step = floats * self._float + tokens * (40 if self._on_gpu else 4)
+        rows = 50 * self._reviews / workers
+        return self._need(ids + rows, 3 * ids + self._table(dim) / workers + step)
+
+    def stages(self) -> dict[str, Need]:
+        """The stages in which memory can peak."""
+        shard = self._table(self._config.lightgcn.dim) / self._workers
+        needs = {"LightGCN": self._lightgcn()} | ({"GIANT": self._giant()} if self._explains else {})
+        needs["Evaluating"] = self._need(2 * shard + 40 * self._counts["kept"] / self._workers, shard)
+        quoting = (25 * self._reviews + 0.3 * GB) * self._explains
+        needs["Writing the model"] = self._need(3 * _NAME_BYTES_PER_NODE * self._nodes + quoting)
+        return needs
+
+    def peak(self) -> Need:
+        needs = self.stages().values()
+        return Need(max(need.host for need in needs), max(need.gpu for need in needs))
+
+    def scratch_bytes(self, leads: bool) -> float:
+        """Of a node's `TMPDIR`. The leader's also holds the review texts for a while."""
+        per_token = 2 + _TEXT_BYTES_PER_TOKEN * leads
+        joined = (28 * self._reviews + 32 * self._nodes) * (self._workers > 1)
+        return joined + (per_token * self._counts["tokens"] + 16 * self._reviews) * self._explains
+
+    def model_bytes(self) -> float:
+        columns = self._config.lightgcn.dim + 2 * self._config.giant.id_dim * self._explains
+        quotes = (_TEXT_BYTES_PER_TOKEN * self._counts["tokens"] + 18 * self._reviews) * self._explains
+        return (
+            self._table(columns)
+            + (_NAME_BYTES_PER_NODE + 28) * self._nodes
+            + 4 * self._counts["kept"]
+            + quotes
+        )
+
+    def out_bytes(self) -> float:
+        """Of `--out` at its fullest: finished stages, with either three checkpoints or the model."""
+        vectors, ids = self._table(self._config.lightgcn.dim), self._table(self._config.giant.id_dim)
+        if not self._explains:
+            return max(12 * vectors, vectors + self.model_bytes())
+        return max(13 * vectors, 2 * vectors + 12 * ids, 2 * vectors + 2 * ids + self.model_bytes())
+
+
+def layouts(config: Config, workers: int) -> list[Config]:
+    """The layouts that `config` allows, in order of preference."""
+    if config.layout == "columns" and workers > config.lightgcn.dim:
+        raise GiantError(f"layout=columns has work for at most {config.lightgcn.dim} workers (lightgcn.dim)")
+    both = [replace(config, layout="ddp"), replace(config, layout="columns")]
+    return both[: 1 + (1 < workers <= config.lightgcn.dim)] if config.layout == "auto" else [config]
+
+
+def choose_layout(counts: Counts, config: Config, workers: int, limit: Need) -> Config:
+    """`config` with the first layout that fits in `limit`. If none does, the error says what would."""
+
+    def peak(choice: Config, size: int) -> Need:
+        return Sizing(counts, choice, size, limit.gpu > 0).peak()
+
+    for choice in layouts(config, workers):
+        if peak(choice, workers).fits(limit):
+            return choice
+    problem = f"each of {workers} worker(s) would need about {peak(choice, workers)}, and has {limit}"
+    for size in range(workers, MOST_WORKERS + 1):
+        for other in layouts(replace(config, layout="auto"), size):
+            if peak(other, size).fits(limit):
+                option = f" --set layout={other.layout}" * (config.layout not in ("auto", other.layout))
+                raise GiantError(
+                    f"{problem}. With that much for each worker, --workers {size}{option} would fit"
+                )
+    raise GiantError(
+        f"{problem}. No number of such workers would fit: use larger ones, or a lower lightgcn.dim"
+    )
+
+
+def report(counts: Counts, config: Config, workers: int) -> str:
+    """What `--dry-run` prints."""
+    lines = [
+        f"{f'Memory of each of {workers} worker(s), GB':<36}{'on CPUs':>9}{'on GPUs: GPU':>15}{'host':>8}"
+    ]
+    rows: dict[str, tuple[Need, Need]] = {}
+    for choice in layouts(config, workers):
+        sizing, on_gpus = (Sizing(counts, choice, workers, on_gpu) for on_gpu in (False, True))
+        for (name, cpu), gpu in zip(sizing.stages().items(), on_gpus.stages().values(), strict=True):
+            rows[f"{name}, layout={choice.layout}" if name == "LightGCN" and workers > 1 else name] = cpu, gpu
+    for name, (cpu, gpu) in sorted(rows.items(), key=lambda row: not row[0].startswith("LightGCN")):
+        lines.append(f"  {name:<34}{cpu.host / GB:>9.1f}{gpu.gpu / GB:>15.1f}{gpu.host / GB:>8.1f}")
+    disks = {
+        "--out while training": sizing.out_bytes(),
+        "the finished model": sizing.model_bytes(),
+        "TMPDIR of the first node": sizing.scratch_bytes(leads=True),
+    } | ({"TMPDIR of any other": sizing.scratch_bytes(leads=False)} if workers > 1 else {})
+    return "\n".join(
+        [*lines, "Disk, GB", *(f"  {name:<34}{size / GB:>9.1f}" for name, size in disks.items())]
+    )
