@@ -86,9 +86,12 @@ class Sizing:
         needs["Writing the model"] = self._need(3 * _NAME_BYTES_PER_NODE * self._nodes + quoting)
         return needs
 
-    def peak(self) -> Need:
-        needs = self.stages().values()
-        return Need(max(need.host for need in needs), max(need.gpu for need in needs))
+    def peak(self, sharing: int = 1) -> Need:
+        """The leader alone writes the model, and may then use the memory of all `sharing` its node."""
+        *needs, writing = self.stages().values()
+        idle = self._need(0).host
+        host = max(idle + (writing.host - idle) / sharing, *(need.host for need in needs))
+        return Need(host, max(need.gpu for need in needs))
 
     def scratch_bytes(self, leads: bool) -> float:
         """Of a node's `TMPDIR`. The leader's also holds the review texts for a while."""
@@ -122,11 +125,11 @@ def layouts(config: Config, workers: int) -> list[Config]:
     return both[: 1 + (1 < workers <= config.lightgcn.dim)] if config.layout == "auto" else [config]
 
 
-def choose_layout(counts: Counts, config: Config, workers: int, limit: Need) -> Config:
+def choose_layout(counts: Counts, config: Config, workers: int, limit: Need, sharing: int = 1) -> Config:
     """`config` with the first layout that fits in `limit`. If none does, the error says what would."""
 
     def peak(choice: Config, size: int) -> Need:
-        return Sizing(counts, choice, size, limit.gpu > 0).peak()
+        return Sizing(counts, choice, size, limit.gpu > 0).peak(sharing)
 
     for choice in layouts(config, workers):
         if peak(choice, workers).fits(limit):
