@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
 
 import yaml
@@ -34,7 +34,7 @@ class LightGCNConfig:
     """Sampled softmax or BPR, over inner products."""
     temperature: Positive = 1.0
     """Divides the scores in the loss."""
-    margin: Weight = 2.5
+    margin: Weight = 4.0
     """How far a positive's score must lead. The loss then goes on as if there were more negatives."""
     positives: Literal["edges", "users"] = "edges"
     """Whether edges are drawn uniformly, or users and then one of each user's edges."""
@@ -48,17 +48,23 @@ class LightGCNConfig:
     """Positives a step, over all workers. 0 derives it from the number of edges."""
     epochs: Count = 20
     """An epoch draws as many positives as there are edges."""
-    learning_rate: Positive = 0.05
+    learning_rate: Positive = 0.08
     decay: bool = True
     """Whether the rate falls linearly to zero."""
     warm_up: Annotated[float, Within(0, 1)] = 0.05
     """Share of the steps over which the rate rises. A small graph is at its best early, at a low rate."""
-    l2: Weight = 0.03
+    l2: Weight = 0.02
     """Penalty on the squared norm of the batch's own embeddings."""
-    small_graph_edges: CountOrZero = 80_000
-    """With fewer edges than this, `l2` grows in proportion to the shortfall, up to tenfold."""
-    patience: CountOrZero = 12
+    small_graph_edges: CountOrZero = 240_000
+    """A graph with n times fewer edges, up to 15, gets n times the `l2` and `warm_up`, and `margin` / n."""
+    patience: CountOrZero = 6
     """Epochs without a better validation recall before stopping. 0 never stops early."""
+
+    def for_graph(self, edges: int) -> "LightGCNConfig":
+        """A small graph is soon learnt by heart."""
+        times = min(max(self.small_graph_edges / edges, 1), 15)
+        warm_up = max(min(self.warm_up * times, 0.3), self.warm_up)
+        return replace(self, l2=self.l2 * times, margin=self.margin / times, warm_up=warm_up)
 
     def groups(self, edges: int) -> int:
         """Groups a step. Each step walks the whole graph, so the batch grows with it and their number not."""

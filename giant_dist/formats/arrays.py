@@ -120,6 +120,10 @@ class Ragged:
         lengths = (self.offsets[rows + 1] - self.offsets[rows]) * (rows >= 0)
         return Ragged(self.values[spans(self.offsets[rows], lengths)], offsets_of(lengths))
 
+    def where(self, kept: np.ndarray) -> "Ragged":
+        """Every row, with only the values that are `kept`."""
+        return Ragged(self.values[kept], offsets_of(kept)[self.offsets])
+
     def text(self, row: int) -> str:
         return self[row].tobytes().decode()
 

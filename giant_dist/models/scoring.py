@@ -77,17 +77,21 @@ class Ranker:
         """[users, k] item numbers, padded with -1, and their scores. The lists are as `top_k` takes them."""
         best, scores = np.empty((len(users), k), np.int64), np.empty((len(users), k))
         known = self.knows(users)
-        for rows in (np.flatnonzero(known), np.flatnonzero(~known)):
-            if not len(rows):
-                continue
-            if known[rows[0]]:
-                queries, items = self.user_vectors[users[rows]], self.item_vectors
-            else:
-                queries, items = (
-                    np.ones((len(rows), 1), np.float32),
-                    self.item_reviews.astype(np.float32)[:, None],
-                )
-            best[rows], scores[rows] = top_k(
-                queries, items, k, excluded.take(rows), demoted and demoted.take(rows)
-            )
+        for rows, top in ((np.flatnonzero(known), self._nearest), (np.flatnonzero(~known), self._popular)):
+            if len(rows):
+                lists = (each.take(rows) for each in (excluded, demoted) if each is not None)
+                best[rows], scores[rows] = top(users[rows], k, *lists)
         return best, scores
+
+    def _nearest(self, users: np.ndarray, k: int, *lists: Ragged) -> tuple[np.ndarray, np.ndarray]:
+        return top_k(self.user_vectors[users], self.item_vectors, k, *lists)
+
+    def _popular(self, users: np.ndarray, k: int, *lists: Ragged) -> tuple[np.ndarray, np.ndarray]:
+        """Only as many items are scored as the longest lists could leave a place for."""
+        counts, reach = self.item_reviews, k + sum(int(each.lengths.max()) for each in lists)
+        items = np.flatnonzero(counts >= (np.partition(counts, -reach)[-reach] if reach < len(counts) else 0))
+        kept = (each.where(np.isin(each.values, items)) for each in lists)
+        renumbered = (Ragged(items.searchsorted(each.values).astype(np.int32), each.offsets) for each in kept)
+        queries = np.ones((len(users), 1), np.float32)
+        best, scores = top_k(queries, counts[items].astype(np.float32)[:, None], k, *renumbered)
+        return np.append(items, -1)[best], scores

@@ -9,7 +9,7 @@ from giant_dist.data.by_item import ByItem
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.texts import copy_texts
 from giant_dist.explain.topics import corpus_vectors, tf_idf, topic_words
-from giant_dist.formats.arrays import Arrays, Ragged, offsets_of, save_arrays, save_pieces
+from giant_dist.formats.arrays import Arrays, Ragged, save_arrays, save_pieces
 from giant_dist.formats.dataset import SPLITS, Dataset
 from giant_dist.formats.model import ARRAYS, WEIGHTS
 from giant_dist.formats.storage import Location
@@ -60,8 +60,7 @@ def _quotable(stages: Stages, by_item: Ragged, scratch: Path) -> Arrays:
     """The training reviews' texts and authors, and each item's reviews that have text."""
     train = stages.training_items
     texts = copy_texts(stages.dataset, train, scratch)
-    has_text = (texts.offsets[1:] > texts.offsets[:-1])[by_item.values]
-    by_item = Ragged(by_item.values[has_text], offsets_of(has_text)[by_item.offsets])
+    by_item = by_item.where((texts.offsets[1:] > texts.offsets[:-1])[by_item.values])
     authors = np.repeat(np.arange(len(train), dtype=np.int32), train.lengths)
     return texts.arrays("text") | by_item.arrays("reviews_by_item") | {"review_user": authors}
 

@@ -4,8 +4,6 @@ Under DDP each worker has all the embeddings and a slice of the batch. In the `c
 whole batch and some of the columns, and only the partial scores are summed.
 """
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 
@@ -28,8 +26,7 @@ class LightGCNTask:
         world = splits.world
         alone = World(world.device)
         self._by_column, self._by_batch = (world, alone) if config.layout == "columns" else (alone, world)
-        shortfall = float(np.clip(config.lightgcn.small_graph_edges / graph.edges, 1, 10))
-        self._config = settings = replace(config.lightgcn, l2=config.lightgcn.l2 * shortfall)
+        self._config = settings = config.lightgcn.for_graph(graph.edges)
         self._groups = settings.groups(graph.edges)
         epoch = max(1, round(graph.edges / (self._groups * settings.group_size)))
         self.schedule = Schedule(

@@ -3,6 +3,8 @@ import pytest
 
 from giant_dist.data.rows import Rows, Splits
 from giant_dist.evaluation.metrics import RankingTest, cluster_agreement, rating_metrics
+from giant_dist.formats.arrays import Ragged, offsets_of
+from giant_dist.models.scoring import Ranker
 
 
 def rows(*pairs):
@@ -37,3 +39,19 @@ def test_one_cluster_for_all_agrees_no_more_than_chance():
     graph = np.array([0, 0, 0, 1])
     assert cluster_agreement(np.zeros(4, int), graph, 2) == {"agreement": 0.75, "chance": 0.75}
     assert cluster_agreement(graph, graph, 2) == {"agreement": 1, "chance": 10 / 16}
+
+
+def test_popularity_ranks_as_vectors_of_the_counts_do():
+    random = np.random.default_rng(0)
+    counts, users = random.integers(0, 30, 300), np.arange(50)
+    lists = [
+        [np.sort(random.choice(np.argsort(-counts)[:40], random.integers(15), replace=False)) for _ in users]
+        for _ in range(2)
+    ]
+    lists = [Ragged(np.concatenate(rows), offsets_of([len(row) for row in rows])) for rows in lists]
+    vectors = np.ones((50, 1), np.float32), counts.astype(np.float32)[:, None]
+    for k in (1, 20, 400):
+        known, unknown = (
+            Ranker(*vectors, np.full(50, reviews), counts).rank(users, k, *lists) for reviews in (1, 0)
+        )
+        np.testing.assert_array_equal(known, unknown)
