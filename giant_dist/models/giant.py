@@ -69,7 +69,7 @@ class Giant(nn.Module):
             self.encoder.weight.copy_(centroids)
             self.encoder.bias.fill_(0.5)
             for side in self.to_factors.parameters():
-                side *= 4  # The interaction is a product of three weights, and small ones start slowly.
+                side.mul_(4)  # The interaction is a product of three weights, and small ones start slowly.
             self.deviation.bias.fill_(-3)
             self.id_bias.weight.zero_()
             self.id_bias.bias.zero_()

@@ -6,7 +6,7 @@ import platform
 import pyarrow as pa
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_KEPT_BYTES = 1 << 30
+_LARGEST_KEPT_BYTES = 1 << 27
 
 
 def keep_freed_memory() -> None:
