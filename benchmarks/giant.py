@@ -37,7 +37,7 @@ def kernel_nanoseconds(task: GiantTask) -> float:
     return 1e9 * seconds / len(reviews.tokens)
 
 
-def compare_steps(dataset: str) -> tuple[float, float, list[int]]:
+def compare_steps(dataset: str, batches: tuple[int, ...] = (PLAIN_BATCH,)) -> tuple[float, float, list[int]]:
     """Returns the seconds of a plain epoch, the defaults' pairs/s, and the caps."""
     with workshop(dataset, "model=giant", "lightgcn.epochs=1") as stages:
         base = stages()
@@ -46,18 +46,20 @@ def compare_steps(dataset: str) -> tuple[float, float, list[int]]:
         caps = [int(np.percentile(size[size > 0], 85)) for size in sizes]
         show("caps: user's reviews, item's reviews, words", str(caps))
         same = [f"max_user_reviews={caps[0]}", f"max_item_reviews={caps[1]}", f"max_words={caps[2]}"]
-        same.append(f"batch_size={PLAIN_BATCH}")
 
         task = base.giant_task()
-        default, fast = pairs_per_second(task), pairs_per_second(stages(*same).giant_task())
-        step = plain_step(stages(*same).giant_task(), (caps[0], caps[1]), caps[2])
-        plain = PLAIN_BATCH / seconds_per_step(step, 12, warm_up=3)
-        show("plain", f"{plain:,.1f} pairs/s")
-        show("ours at the same batch and caps", f"{fast:,.0f} pairs/s, {fast / plain:.0f} times")
-        show("ours with the defaults", f"{default:,.0f} pairs/s, {default / plain:.0f} times")
+        default, plains = pairs_per_second(task), []
+        for batch in batches:
+            alike = stages(*same, f"batch_size={batch}")
+            fast = pairs_per_second(alike.giant_task())
+            step = plain_step(alike.giant_task(), (caps[0], caps[1]), caps[2])
+            plains.append(batch / seconds_per_step(step, 12 / len(batches), warm_up=3))
+            show(f"plain at batch {batch:,}", f"{plains[-1]:,.1f} pairs/s")
+            show("  ours at the same batch and caps", f"{fast:,.0f} pairs/s, {fast / plains[-1]:.0f} times")
+        show("ours with the defaults", f"{default:,.0f} pairs/s, {default / plains[0]:.0f} times the first")
         if task.world.device.type == "cpu":
             show("CPU kernel", f"{kernel_nanoseconds(task):.1f} ns a token a core")
-        return len(train) / plain, default, caps
+        return len(train) / plains[0], default, caps
 
 
 def main(

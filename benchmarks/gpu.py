@@ -17,8 +17,25 @@ from benchmarks import giant, lightgcn
 from benchmarks.generated import generated_splits, write_generated
 from benchmarks.harness import seconds_per_step, show
 from benchmarks.plain_lightgcn import csr_matrix
+from giant_dist.config import build_config
+from giant_dist.data.graph import Graph
+from giant_dist.data.rows import Splits
 from giant_dist.ops.propagation import FusedLayers
 from giant_dist.parallel.world import World, choose_device
+from giant_dist.training.lightgcn_task import LightGCNTask
+from giant_dist.training.loop import Trainer
+from giant_dist.training.sizing import GB, Sizing
+
+
+def lightgcn_memory(splits: Splits) -> tuple[float, float]:
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    config = build_config(assignments=["model=lightgcn"])
+    trainer = Trainer(LightGCNTask(splits, Graph(splits), config), splits.world)
+    for step in range(3):
+        trainer.step(step)
+    counts = {"users": splits.users, "items": splits.items, "train": splits.reviews, "kept": splits.reviews}
+    return torch.cuda.max_memory_reserved() / GB, Sizing(counts, config, 1, on_gpu=True).peak().gpu / GB
 
 
 def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
@@ -39,10 +56,13 @@ def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
 
     print(f"GIANT on {reviews:,} reviews")
     with tempfile.TemporaryDirectory() as folder:
-        giant.compare_steps(write_generated(Path(folder), reviews))
+        giant.compare_steps(write_generated(Path(folder), reviews), (giant.PLAIN_BATCH, 8192))
 
     print(f"LightGCN on {edges:,} edges")
-    graph = lightgcn.compare_steps(generated_splits(edges, World(device)))
+    splits = generated_splits(edges, World(device))
+    if device.type == "cuda":
+        show("a step's peak, and its estimate", "{:.1f} GB, {:.1f} GB".format(*lightgcn_memory(splits)))
+    graph = lightgcn.compare_steps(splits)
     embeddings, matrix = torch.randn(len(graph.degrees), 64, device=device), csr_matrix(graph)
     layers = {"torch.sparse (cuSPARSE on a GPU)": lambda table, _: matrix @ (matrix @ (matrix @ table))}
     layers |= {"ours in float32": FusedLayers(graph.adjacency), "ours": FusedLayers(graph.adjacency, True)}

@@ -48,12 +48,10 @@ class Trainer:
         self.optimizer = Adam(model, task.schedule.l2, world, task.corners)
         self._feed, self._forward = Feed(task.batch, world.device), model
         # NCCL cannot reduce sparse gradients, so the optimiser exchanges the tables' rows itself.
-        ignored = [*table_names(model), *task.corners]
+        ignored = [*table_names(model), *task.corners, *dict(model.named_buffers())]
         if world.size > 1 and dict(model.named_parameters()).keys() - ignored:
             DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(model, ignored)
-            self._forward = DistributedDataParallel(
-                model, init_sync=False, broadcast_buffers=False, gradient_as_bucket_view=True
-            )
+            self._forward = DistributedDataParallel(model, init_sync=False, gradient_as_bucket_view=True)
 
     def step(self, step: int) -> dict[str, Tensor]:
         with self._feed.batch(step) as batch:

@@ -44,6 +44,11 @@ CASES = {
     "starved": ("awkward", *STARVED, "layout=ddp"),
     "tiny": ("tiny", "k=2", "layout=columns"),
 }
+TINY = [
+    Review("a", "x", 5, 0, "Fine", "train"),
+    Review("b", "y", 4, 0, "Good", "train"),
+    Review("a", "y", 3, 0, "", "test"),
+]
 BROKEN = (*EVEN, "checkpoint_seconds=0")
 
 
@@ -127,14 +132,7 @@ def work(rank, folder, kind):
 def runs(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     write_dataset(folder / "awkward", awkward_rows())
-    write_dataset(
-        folder / "tiny",
-        [
-            Review("a", "x", 5, 0, "Fine", "train"),
-            Review("b", "y", 4, 0, "Good", "train"),
-            Review("a", "y", 3, 0, "", "test"),
-        ],
-    )
+    write_dataset(folder / "tiny", TINY)
     torch.multiprocessing.spawn(work, (folder, request.param), 3)
     scenarios(folder, World(torch.device(request.param)))
     return folder
