@@ -10,6 +10,9 @@ from giant_dist.console import run_command
 
 if TYPE_CHECKING:
     from giant_dist.config import Config
+    from giant_dist.formats.folder import Manifest
+    from giant_dist.training.pipeline import Job
+    from giant_dist.training.tracking import Tracker
 
 Model = Annotated[str | None, Option(help="giant or lightgcn. Default: giant if the data has text.")]
 Workers = Annotated[int, Option(min=1, max=4096, help="More than one trains with DDP under Ray Train.")]
@@ -29,6 +32,12 @@ def read_options(
     return build_config(preset, file, [*(assignments or []), *given])
 
 
+def _run_on_ray(workers: int, job: "Job", tracker: "Tracker") -> "Manifest | None":
+    from ray_jobs.distributed import run_on_ray
+
+    return run_on_ray(workers, job, tracker)
+
+
 def train_with(dataset: str, out: str, config: "Config", workers: int, overwrite: bool) -> None:
     from giant_dist.evaluation.table import metrics_table
     from giant_dist.formats.dataset import Dataset
@@ -41,13 +50,9 @@ def train_with(dataset: str, out: str, config: "Config", workers: int, overwrite
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
-    from giant_dist.training.launch import Runner, launch, run_in_process
+    from giant_dist.training.launch import launch, run_in_process
 
-    runner: Runner = run_in_process
-    if workers > 1 or in_cluster():
-        from ray_jobs.distributed import run_on_ray
-
-        runner = partial(run_on_ray, workers)
+    runner = partial(_run_on_ray, workers) if workers > 1 or in_cluster() else run_in_process
     launch(data, folder, config, overwrite, runner)
     print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
 

@@ -1,24 +1,34 @@
 """One training run in MLflow."""
 
-import logging
+import json
 import os
+import subprocess
+import sys
 import tempfile
+import threading
 import time
+import uuid
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from giant_dist.console import say
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
+from giant_dist.training import mlflow_courier
 
 DATABASE = "mlflow.db"
 EXPERIMENT = "giant-dist"
 OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 """Without these MLflow contacts outside addresses. A user's own values win."""
 
-_METRICS_PER_CALL = 1000
+# MLflow's own retries take minutes. Whatever fails is sent again later anyway.
+_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
+_WAIT_SECONDS = 20
+"""The longest that a command waits for MLflow, at its start and at its end."""
+_SAVE_SECONDS = 5
+_SEND_SECONDS = 1
 
 
 def sqlite_uri(database: Location) -> str:
@@ -69,76 +79,114 @@ def _flat_metrics(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tupl
             yield prefix + name, value
 
 
-class MlflowRun:
-    """Ends as FINISHED, FAILED or KILLED. The run whose id is stored at `memo` is continued.
+def _now() -> int:
+    return time.time_ns() // 1_000_000
 
-    Points are sent from a thread and kept until they arrive, so a slow or absent server stops nothing.
+
+@dataclass
+class Record:
+    """All that MLflow should hold of a run."""
+
+    name: str
+    parameters: dict[str, str]
+    tags: dict[str, str]
+    job: str
+    """The digest of the data and settings."""
+    experiment: str = field(default_factory=lambda: os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT))
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    started: int = field(default_factory=_now)
+    id: str | None = None
+    """MLflow's name for the run, once it has answered."""
+    status: str = "RUNNING"
+    points: list[tuple[str, float, int, int]] = field(default_factory=list)
+    """Name, value, time and step."""
+
+
+class MlflowRun:
+    """Ends as FINISHED, FAILED or KILLED, and continues the run whose record is in `file`.
+
+    The record stays in that file until MLflow has all of a finished run, so an outage stops nothing and
+    loses nothing.
     """
 
-    def __init__(
-        self, uri: str, name: str, parameters: Mapping[str, Any], tags: dict[str, str], memo: Location
-    ) -> None:
-        for variable, value in OFFLINE.items():
-            os.environ.setdefault(variable, value)
-        from mlflow import MlflowClient
-        from mlflow.entities import Param
-        from mlflow.exceptions import MlflowException
+    def __init__(self, uri: str, record: Record, file: Location) -> None:
+        self.record, self._file = record, file
+        record.status = "RUNNING"
+        self._logged = {(name, step) for name, _, _, step in record.points}
+        self._reply: dict[str, Any] = {"error": "no answer", "outage": True}
+        self._delivered = False
+        self._answered, self._over = threading.Event(), threading.Event()
+        self.save()
+        self._courier = subprocess.Popen(
+            [sys.executable, "-P", mlflow_courier.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=OFFLINE | _IMPATIENT | dict(os.environ) | {"MLFLOW_TRACKING_URI": uri},
+            start_new_session=True,
+        )
+        self._sender = threading.Thread(target=self._send, daemon=True)
+        self._sender.start()
 
-        logging.getLogger("mlflow").setLevel(logging.WARNING)
-        try:
-            self._client = client = MlflowClient(uri)
-            experiment = self._experiment()
-            earlier = memo.read_json() if memo.exists() else None
-            if earlier and client.search_runs([experiment], f"attributes.run_id = '{earlier}'"):
-                self.id = earlier
-                client.update_run(self.id, status="RUNNING")
-            else:
-                self.id = client.create_run(experiment, run_name=name, tags=tags).info.run_id
-                client.log_batch(
-                    self.id, params=[Param(key, str(value)) for key, value in parameters.items()]
-                )
-                memo.write_json(self.id)
-        except MlflowException as error:
-            raise GiantError(f"MLflow cannot record the run: {error.message.splitlines()[0]}") from None
-        self._sender = ThreadPoolExecutor(1)
-        self._unsent: list[Any] = []
-
-    def _experiment(self) -> str:
-        from mlflow.exceptions import MlflowException
-
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
-        if self._client.get_experiment_by_name(name) is None:
-            try:
-                self._client.create_experiment(name)
-            except MlflowException as error:
-                if error.error_code != "RESOURCE_ALREADY_EXISTS":
-                    raise
-        experiment: Any = self._client.get_experiment_by_name(name)
-        return str(experiment.experiment_id)
+    def check(self) -> None:
+        """Wait for MLflow's first answer, and refuse settings with which it can never take the run."""
+        self._answered.wait(_WAIT_SECONDS)
+        if error := (reply := self._reply).get("error"):
+            if not reply["outage"]:
+                raise GiantError(f"MLflow cannot record the run: {error}")
+            say(f"MLflow cannot be reached ({error}): training goes on, and its metrics are sent later")
 
     def log(self, step: int, metrics: Mapping[str, Any]) -> None:
-        """Nested names are joined with `_`."""
-        from mlflow.entities import Metric
+        """Nested names are joined with `_`. A step that is trained again after a fault is logged once."""
+        for name, value in _flat_metrics(metrics):
+            if (name, step) not in self._logged:
+                self._logged.add((name, step))
+                self.record.points.append((name, float(value), _now(), step))
+        if time.monotonic() - self._saved_at >= _SAVE_SECONDS:
+            with suppress(OSError):  # The next time will do.
+                self.save()
 
-        now = int(time.time() * 1000)
-        self._unsent += [Metric(name, value, now, step) for name, value in _flat_metrics(metrics)]
-        self._sender.submit(self._send)
+    def save(self, file: Location | None = None) -> None:
+        """Write the record: to `file` from now on, if one is given."""
+        self._file, self._saved_at = file or self._file, time.monotonic()
+        self._file.write_bytes(json.dumps(vars(self.record)).encode())
 
     def _send(self) -> None:
-        while points := self._unsent[:_METRICS_PER_CALL]:
-            self._client.log_batch(self.id, metrics=points)
-            del self._unsent[: len(points)]
+        assert self._courier.stdin
+        assert self._courier.stdout
+        sent, last = None, False
+        with suppress(OSError, ValueError), self._courier.stdin, self._courier.stdout:  # It may be killed.
+            while not last:
+                last, state = self._over.is_set(), (len(self.record.points), self.record.status)
+                if state != sent:
+                    self._courier.stdin.write(json.dumps(vars(self.record)).encode() + b"\n")
+                    self._courier.stdin.flush()
+                    self._reply = json.loads(self._courier.stdout.readline())
+                    self.record.id = self._reply["id"] or self.record.id
+                    sent = sent if "error" in self._reply else state
+                    self._answered.set()
+                self._over.wait(_SEND_SECONDS)
+            self._delivered = sent == state
+        self._answered.set()
 
     def __enter__(self) -> "MlflowRun":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        from mlflow.exceptions import MlflowException
-
-        self._sender.shutdown(cancel_futures=True)
         status = "FINISHED" if kind is None else "FAILED" if issubclass(kind, Exception) else "KILLED"
+        self.record.status = status
+        self._over.set()
         try:
-            self._send()
-            self._client.set_terminated(self.id, status)
-        except MlflowException as error:
-            say(f"MLflow did not get the end of run {self.id}: {error.message.splitlines()[0]}")
+            with suppress(OSError):
+                self.save()
+            self._sender.join(_WAIT_SECONDS)
+        finally:
+            self._courier.kill()
+            self._courier.wait()
+        if self._delivered and kind is None:
+            self._file.delete()
+        elif not self._delivered and (kind is None or self._reply.get("outage", True)):
+            say(
+                f"MLflow lacks part of this run ({self._reply.get('error', 'no answer')}). "
+                f"It is kept in {self._file}, and the same command sends it"
+            )
