@@ -3,12 +3,16 @@
 import logging
 import os
 import secrets
+import signal
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
@@ -31,35 +35,40 @@ def in_cluster() -> bool:
 
 def refuse_if_lost(out: Location) -> None:
     """A job's working directory is a temporary copy, and whatever is written there goes with it."""
-    if in_cluster() and out.is_local and "/runtime_resources/working_dir_files/" in out.path:
+    uri = os.environ.get("MLFLOW_TRACKING_URI", "")
+    if _is_temporary(out):
         raise GiantError(
             "--out is inside the job's temporary working directory, and would be lost: "
             "give an absolute path that the nodes share, or an object-store URL"
         )
+    if uri.startswith("sqlite:///") and _is_temporary(Location.of(uri.removeprefix("sqlite:///"))):
+        raise GiantError(
+            "the database in MLFLOW_TRACKING_URI is inside the job's temporary working directory, and would "
+            "be lost: give an absolute path, as in sqlite:////data/mlflow.db, or a tracking server"
+        )
 
 
-@contextmanager
-def _environment(changes: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in changes}
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
+def _is_temporary(place: Location) -> bool:
+    return in_cluster() and place.is_local and "/runtime_resources/" in os.path.realpath(place.path)
+
+
+def _init(**options: Any) -> None:
+    import ray
+
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    # Ray prints a page for every dead worker or node, whatever `log_to_driver` says. Its logs keep them.
+    ray._private.worker.print_to_stdstream = lambda data, ignore_prefix: None
+    ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler dumps the stack.
 
 
 @contextmanager
 def connect(workers: int) -> Iterator[Path | None]:
     """Yields a scratch folder that all workers share if Ray is private, else None."""
     if in_cluster():
-        import ray
-
         try:
-            ray.init(log_to_driver=False, logging_level=logging.ERROR, ignore_reinit_error=True)
+            _init(ignore_reinit_error=True)
         except ConnectionError as error:
             raise GiantError(f"cannot reach the Ray cluster in RAY_ADDRESS: {error}") from None
         yield None
@@ -69,7 +78,7 @@ def connect(workers: int) -> Iterator[Path | None]:
     defaults = PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with (
         tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch,
-        _environment({name: os.environ.get(name, value) for name, value in defaults.items()}),
+        patch.dict(os.environ, defaults | dict(os.environ)),
     ):
         import ray
 
@@ -78,14 +87,12 @@ def connect(workers: int) -> Iterator[Path | None]:
         real_home = {"HOME": str(Path.home())}
         # Python finds packages installed with `pip --user` through the home, too.
         user_base = os.environ.get("PYTHONUSERBASE", site.getuserbase())
-        with _environment({"HOME": scratch, "PYTHONUSERBASE": user_base}):
-            ray.init(
+        with patch.dict(os.environ, HOME=scratch, PYTHONUSERBASE=user_base):
+            _init(
                 address="local",
                 num_cpus=max(workers, usable_cores()),
                 include_dashboard=False,
                 object_store_memory=100 << 20,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
                 runtime_env={"env_vars": real_home},
             )
         try:

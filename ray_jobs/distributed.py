@@ -1,38 +1,47 @@
-"""The training pipeline on Ray Train's workers, with DDP between them."""
+"""The training pipeline on Ray Train's workers, which are started again after a fault."""
 
-import time
+import os
+import uuid
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import ray
 import ray.train.torch
 import torch
 import torch.distributed as dist
-from ray.train import RunConfig, ScalingConfig, TrainingFailedError
+from ray.exceptions import RayError
 from ray.train.backend import Backend
-from ray.train.torch import TorchConfig, TorchTrainer
+from ray.train.torch import TorchConfig
+from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
+from ray.train.v2.api.exceptions import TrainingFailedError
+from ray.train.v2.torch.torch_trainer import TorchTrainer
 from threadpoolctl import threadpool_limits
 
 from giant_dist.errors import GiantError
+from giant_dist.formats.dataset import DATASET
 from giant_dist.formats.folder import Manifest
+from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
 from giant_dist.training.pipeline import Job, train_model
 from giant_dist.training.tracking import Tracker
+from ray_jobs.capacity import find_room
 from ray_jobs.cluster import connect
+from ray_jobs.faults import Supervisor, final_error, naming_lasting_faults, releasing_reservation
 from ray_jobs.relay import Relay, deliver, new_mailbox
+from ray_jobs.request import Request
 
 # The other workers wait this long while the leader clusters, or a node copies the tokens.
 COLLECTIVE_TIMEOUT_SECONDS = 6 * 3600
-MAX_CPUS_PER_GPU = 8
 
 
 @dataclass
 class _FileRendezvous(TorchConfig):
     """For one machine: torch's usual rendezvous would listen on every interface."""
 
-    file: str = ""
+    folder: str = ""
 
     @property
     def backend_cls(self) -> type[Backend]:
@@ -43,7 +52,8 @@ class _FileBackend(Backend):
     share_cuda_visible_devices = True
 
     def on_start(self, worker_group: Any, backend_config: Any) -> None:
-        worker_group.execute(_join, backend_config.backend, backend_config.file)
+        # A new file for each start, since workers that were killed leave their addresses in theirs.
+        worker_group.execute(_join, backend_config.backend, f"{backend_config.folder}/{uuid.uuid4().hex}")
 
 
 def _join(backend: str, file: str) -> None:
@@ -55,28 +65,26 @@ def _join(backend: str, file: str) -> None:
     )
 
 
-def scaling(workers: int, device: str, nodes: list[dict[str, float]]) -> tuple[bool, int]:
-    """Whether each worker takes a GPU, and how many cores. `nodes` are the resources of the nodes."""
-    gpus = sum(int(node.get("GPU", 0)) for node in nodes)
-    use_gpu = device == "cuda" or (device == "auto" and gpus > 0)
-
-    def places(cores: int) -> int:
-        return sum(
-            min(int(node.get("CPU", 0)) // cores, int(node.get("GPU", 0)) if use_gpu else workers)
-            for node in nodes
-        )
-
-    if places(1) < workers:
-        unit = "GPUs" if use_gpu else "CPUs"
-        raise GiantError(
-            f"--workers {workers} needs {workers} {unit}, and Ray has {places(1)}: "
-            f"use fewer workers{', --device cpu' if use_gpu else ''} or start more nodes"
-        )
-    most = MAX_CPUS_PER_GPU if use_gpu else max(int(node.get("CPU", 0)) for node in nodes)
-    return use_gpu, max(cores for cores in range(1, most + 1) if places(cores) >= workers)
+class _Trainer(TorchTrainer):
+    def _register_sigint_handler(self, controller: Any) -> None:
+        """Ray's handler would make a success of Ctrl-C. Leaving the cluster ends the workers anyway."""
 
 
-def _work(job: Job, mailbox: Any, cores: int) -> None:
+def _refuse_unshared(job: Job, proof: Location) -> None:
+    """The driver has just written `proof`: a folder of the same name on this node's own disk lacks it."""
+    if not proof.exists():
+        missing = "the --out that the driver writes to"
+    elif DATASET.manifest_in(job.dataset.folder) != job.dataset.manifest:
+        missing = f"the driver's data set at {job.dataset.folder}"
+    else:
+        return
+    raise GiantError(
+        f"node {ray.util.get_node_ip_address()} does not see {missing}: "
+        "use an object-store URL, or a folder that all nodes share"
+    )
+
+
+def _work(job: Job, proof: Location, mailbox: Any, cores: int) -> Manifest | None:
     context = ray.train.get_context()
     world = World(
         ray.train.torch.get_device(),
@@ -87,42 +95,55 @@ def _work(job: Job, mailbox: Any, cores: int) -> None:
     # Ray gives every worker one thread, whatever it reserved.
     torch.set_num_threads(cores)
     threadpool_limits(cores)
-    try:
-        if not all(world.gather(job.work.exists() and job.dataset.folder.exists())):
-            raise GiantError("some nodes cannot see the data set or --out: use storage that all nodes share")
-        facts = train_model(job, world, Relay(mailbox) if world.leads else Tracker())
-    except (GiantError, OSError) as error:
-        ray.get(mailbox.finish.remote(GiantError(str(error))))
-        raise
-    if world.leads:
-        ray.get(mailbox.finish.remote(facts))
+    with naming_lasting_faults():
+        _refuse_unshared(job, proof)
+        world.gather(None)
+        return train_model(job, world, Relay(mailbox, world.size) if world.leads else Tracker())
 
 
-def run_on_ray(workers: int, job: Job, tracker: Tracker) -> Manifest | None:
-    tracker.begin(f"Starting {workers} Ray worker{'s' * (workers > 1)}")
-    with connect(workers) as scratch:
-        use_gpu, cores = scaling(
-            workers, job.config.device, [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        )
-        backend = "nccl" if use_gpu else "gloo"
+def _timeouts(request: Request) -> dict[str, str]:
+    """Ray Train takes these only from the environment. A user's own values win."""
+    seconds = {
+        # A worker that waits in a collective still answers health checks. A frozen one does not.
+        "RAY_TRAIN_WORKER_HEALTH_CHECK_TIMEOUT_S": request.patience,
+        # How long a restart waits for a node that it does not yet know to be dead.
+        "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S": 10,
+    }
+    return {name: os.environ.get(name, str(value)) for name, value in seconds.items()}
+
+
+def run_on_ray(request: Request, job: Job, tracker: Tracker) -> Manifest | None:
+    tracker.begin(f"Starting {request.workers} Ray worker{'s' * (request.workers > 1)}")
+    with connect(request.workers) as scratch:
+        room = find_room(request, job.config.device, tracker)
+        backend = "nccl" if room.slot.gpu else "gloo"
         rendezvous = TorchConfig(backend, timeout_s=COLLECTIVE_TIMEOUT_SECONDS)
         if scratch:
-            rendezvous = _FileRendezvous(backend, file=str(scratch / "rendezvous"))
-        mailbox = new_mailbox()
-        trainer = TorchTrainer(
-            partial(_work, job, mailbox, cores),
+            rendezvous = _FileRendezvous(backend, folder=str(scratch))
+        name, storage, mailbox = f"run-{uuid.uuid4().hex}", job.work / "ray", new_mailbox()
+        proof = storage / name / "shared"
+        proof.write_bytes(b"")
+        trainer = _Trainer(
+            partial(_work, job, proof, mailbox, room.slot.cores),
             torch_config=rendezvous,
             scaling_config=ScalingConfig(
-                num_workers=workers, use_gpu=use_gpu, resources_per_worker={"CPU": cores}
+                num_workers=request.workers if scratch else (request.fewest, request.workers),
+                use_gpu=room.slot.gpu,
+                resources_per_worker={"CPU": room.slot.cores},
             ),
-            run_config=RunConfig(name=f"run-{time.time_ns()}", storage_path=str(job.work / "ray")),
+            run_config=RunConfig(
+                name=name,
+                storage_path=str(storage),
+                failure_config=FailureConfig(max_failures=request.retries),
+                callbacks=[Supervisor(request, room.slot, mailbox)],  # type: ignore[list-item]
+            ),
         )
-        with deliver(mailbox, tracker):
+        with (
+            releasing_reservation(trainer.train_run_context.run_id, storage / "reservation.json"),
+            patch.dict(os.environ, _timeouts(request)),
+            deliver(mailbox, tracker, request.workers),
+        ):
             try:
-                trainer.fit()
-            except TrainingFailedError as error:
-                if isinstance(outcome := ray.get(mailbox.outcome.remote()), GiantError):
-                    raise outcome from None
-                raise GiantError(f"a Ray worker failed; the same command resumes.\n{error}") from None
-        facts: Manifest = ray.get(mailbox.outcome.remote())
-        return facts
+                return trainer.fit().return_value  # type: ignore[attr-defined]
+            except (TrainingFailedError, RayError) as failure:
+                raise final_error(failure, request) from None

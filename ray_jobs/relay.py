@@ -3,10 +3,11 @@
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
+from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from giant_dist.training.tracking import Tracker
@@ -17,7 +18,6 @@ POLL_SECONDS = 0.2
 class _Mailbox:
     def __init__(self) -> None:
         self._events: list[tuple[str, tuple[object, ...]]] = []
-        self._outcome: object = None
 
     def post(self, event: str, *arguments: object) -> None:
         self._events.append((event, arguments))
@@ -25,13 +25,6 @@ class _Mailbox:
     def take(self) -> list[tuple[str, tuple[object, ...]]]:
         events, self._events = self._events, []
         return events
-
-    def finish(self, outcome: object) -> None:
-        """The first outcome stands: later errors of other workers only follow from it."""
-        self._outcome = self._outcome or outcome
-
-    def outcome(self) -> object:
-        return self._outcome
 
 
 def new_mailbox() -> Any:
@@ -41,10 +34,10 @@ def new_mailbox() -> Any:
 
 
 class Relay(Tracker):
-    def __init__(self, mailbox: Any) -> None:
+    def __init__(self, mailbox: Any, workers: int) -> None:
         self._post = mailbox.post.remote
         self._advanced_at = 0.0
-        self.end("")  # The driver has been showing that the workers start.
+        self._post("start", workers)
 
     def begin(self, title: str) -> None:
         self._post("begin", title)
@@ -58,25 +51,60 @@ class Relay(Tracker):
         self._post("log", stage, step, metrics)
 
     def end(self, note: str) -> None:
-        self._post("end", note)
+        ray.get(self._post("end", note))  # The worker may be ended next.
 
     def say(self, line: str) -> None:
         self._post("say", line)
 
 
+class _Replay:
+    """Tells the story of one run, however often its workers start."""
+
+    def __init__(self, tracker: Tracker, workers: int) -> None:
+        self._tracker, self._workers = tracker, workers
+        self._ended: set[str] = set()
+        self._repeated: set[str] = set()
+        self._stage = ""
+        self._starting, self._running = True, False
+
+    def __call__(self, event: str, *arguments: Any) -> None:
+        if event == "start":
+            self._start(*arguments)
+        elif event == "interrupt":
+            self._starting = self._running = False
+            self._tracker.interrupt(*arguments)
+        elif event in ("log", "say"):
+            getattr(self._tracker, event)(*arguments)
+        elif self._running:
+            self._stage = arguments[0] if event == "begin" else self._stage
+            if self._stage not in self._repeated:
+                getattr(self._tracker, event)(*arguments)
+            if event == "end":
+                self._ended.add(self._stage)
+
+    def _start(self, workers: int) -> None:
+        if self._starting:
+            self._tracker.end("")  # The driver has been showing that the workers start.
+        if workers != self._workers:
+            self._tracker.say(f"Going on with {workers} worker{'s' * (workers > 1)}")
+        self._workers, self._starting, self._running = workers, False, True
+        self._repeated = set(self._ended)
+
+
 @contextmanager
-def deliver(mailbox: Any, tracker: Tracker) -> Iterator[None]:
+def deliver(mailbox: Any, tracker: Tracker, workers: int) -> Iterator[None]:
     """Replay the mailbox's events on `tracker` while the block runs."""
-    over = threading.Event()
+    over, replay = threading.Event(), _Replay(tracker, workers)
 
-    def replay() -> None:
+    def fetch() -> None:
         last = False
-        while not last:
-            last = over.wait(POLL_SECONDS)
-            for event, arguments in ray.get(mailbox.take.remote()):
-                getattr(tracker, event)(*arguments)
+        with suppress(RayError):  # The block meets a lost cluster too, and reports it.
+            while not last:
+                last = over.wait(POLL_SECONDS)
+                for event, arguments in ray.get(mailbox.take.remote()):
+                    replay(event, *arguments)
 
-    thread = threading.Thread(target=replay, daemon=True)
+    thread = threading.Thread(target=fetch, daemon=True)
     thread.start()
     try:
         yield

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from giant_dist.console import run_command
+from ray_jobs.request import Request
 
 if TYPE_CHECKING:
     from giant_dist.config import Config
@@ -16,6 +17,11 @@ if TYPE_CHECKING:
 
 Model = Annotated[str | None, Option(help="giant or lightgcn. Default: giant if the data has text.")]
 Workers = Annotated[int, Option(min=1, max=4096, help="More than one trains with DDP under Ray Train.")]
+MinWorkers = Annotated[
+    int | None, Option(min=1, help="Go on with this few workers when nodes are lost. Default: half.")
+]
+Retries = Annotated[int, Option(min=0, help="How often the workers restart after a fault.")]
+Patience = Annotated[int, Option(min=1, help="Seconds to wait for a silent worker, or for missing nodes.")]
 Device = Annotated[str | None, Option(help="auto (the default), cpu or cuda.")]
 Preset = Annotated[str | None, Option(help="paper: the paper's settings in place of the defaults.")]
 ConfigFile = Annotated[str | None, Option("--config", help="A YAML file, such as a model's config.yaml.")]
@@ -32,13 +38,13 @@ def read_options(
     return build_config(preset, file, [*(assignments or []), *given])
 
 
-def _run_on_ray(workers: int, job: "Job", tracker: "Tracker") -> "Manifest | None":
+def _run_on_ray(request: Request, job: "Job", tracker: "Tracker") -> "Manifest | None":
     from ray_jobs.distributed import run_on_ray
 
-    return run_on_ray(workers, job, tracker)
+    return run_on_ray(request, job, tracker)
 
 
-def train_with(dataset: str, out: str, config: "Config", workers: int, overwrite: bool) -> None:
+def train_with(dataset: str, out: str, config: "Config", request: Request, overwrite: bool) -> None:
     from giant_dist.evaluation.table import metrics_table
     from giant_dist.formats.dataset import Dataset
     from giant_dist.formats.storage import Location
@@ -52,7 +58,7 @@ def train_with(dataset: str, out: str, config: "Config", workers: int, overwrite
 
     from giant_dist.training.launch import launch, run_in_process
 
-    runner = partial(_run_on_ray, workers) if workers > 1 or in_cluster() else run_in_process
+    runner = partial(_run_on_ray, request) if request.workers > 1 or in_cluster() else run_in_process
     launch(data, folder, config, overwrite, runner)
     print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
 
@@ -62,6 +68,9 @@ def train(
     out: Annotated[str, Option(help="The model folder to write.")],
     model: Model = None,
     workers: Workers = 1,
+    min_workers: MinWorkers = None,
+    retries: Retries = Request.retries,
+    patience: Patience = Request.patience,
     device: Device = None,
     preset: Preset = None,
     config: ConfigFile = None,
@@ -73,7 +82,7 @@ def train(
     settings = read_options(
         preset, config, assignments, model=model, device=device, word_vectors=word_vectors
     )
-    train_with(dataset, out, settings, workers, overwrite)
+    train_with(dataset, out, settings, Request(workers, min_workers, retries, patience), overwrite)
 
 
 if __name__ == "__main__":

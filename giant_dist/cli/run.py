@@ -5,12 +5,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ray_jobs.request import Request
 from ray_jobs.train import (
     Assignments,
     ConfigFile,
     Device,
+    MinWorkers,
     Model,
+    Patience,
     Preset,
+    Retries,
     WordVectors,
     Workers,
     read_options,
@@ -34,6 +38,9 @@ def run(
     encoding: Annotated[str, Option(help="The encoding of the text files.")] = "utf-8",
     model: Model = None,
     workers: Workers = 1,
+    min_workers: MinWorkers = None,
+    retries: Retries = Request.retries,
+    patience: Patience = Request.patience,
     device: Device = None,
     preset: Preset = None,
     config: ConfigFile = None,
@@ -49,6 +56,7 @@ def run(
     settings = read_options(
         preset, config, assignments, model=model, device=device, word_vectors=word_vectors
     )
+    request = Request(workers, min_workers, retries, patience)
     refuse_if_lost(Location.of(out))
     dataset, trained = (f"{out.rstrip('/')}/{name}" for name in ("dataset", "model"))
     if not inputs:
@@ -65,5 +73,5 @@ def run(
         encoding=encoding,
         overwrite=overwrite,
     )
-    train_with(dataset, trained, settings, workers, overwrite)
+    train_with(dataset, trained, settings, request, overwrite)
     print(f"Next: giant-dist recommend {shlex.quote(trained)} --user ID, or giant-dist ui {shlex.quote(out)}")

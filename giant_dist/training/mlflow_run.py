@@ -41,6 +41,10 @@ def tracking_uri(folder: Location) -> Iterator[str]:
     database = folder / DATABASE
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         yield uri
+    elif folder.url.endswith(":/"):
+        raise GiantError(
+            f"{DATABASE} goes beside --out: name a folder in the bucket, or set MLFLOW_TRACKING_URI"
+        )
     elif folder.is_local:
         folder.mkdir()
         yield sqlite_uri(database)

@@ -24,6 +24,9 @@ class Tracker:
     def end(self, note: str) -> None:
         """The running stage is over."""
 
+    def interrupt(self, reason: str) -> None:
+        """A fault has stopped the workers, and any stage with them."""
+
     def say(self, line: str) -> None:
         """Something that the user should know."""
 
@@ -59,6 +62,13 @@ class ConsoleTracker(Tracker):
         if self._stage:
             self._stage.note = note
         self._open.close()
+        self._stage = None
+
+    def interrupt(self, reason: str) -> None:
+        if self._stage:
+            self.end(reason)
+        else:
+            self.say(reason[0].upper() + reason[1:])
 
     def say(self, line: str) -> None:
         console.say(line)
