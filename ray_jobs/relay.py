@@ -29,7 +29,7 @@ class _Mailbox:
 
 def new_mailbox() -> Any:
     """On the driver's node, so that it outlives any worker's."""
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
     return ray.remote(_Mailbox).options(num_cpus=0, scheduling_strategy=here).remote()
 
 

@@ -3,9 +3,9 @@
 from mlflow import MlflowClient
 
 
-def runs_at(uri):
+def runs_at(uri, experiment="giant-dist"):
     client = MlflowClient(uri)
-    return client, client.search_runs([client.get_experiment_by_name("giant-dist").experiment_id])
+    return client, client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
 
 
 def runs_in(folder):

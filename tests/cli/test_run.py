@@ -10,16 +10,11 @@ import time
 from urllib.request import Request, urlopen
 
 import pytest
-from mlflow import MlflowClient
 
 from tests.support import files_of
+from tests.tracked import runs_in, statuses_in
 
 COMMAND = [sys.executable, "-m", "giant_dist.cli"]
-
-
-def runs_in(folder):
-    client = MlflowClient(f"sqlite:///{folder}/mlflow.db")
-    return client, client.search_runs([client.get_experiment_by_name("giant-dist").experiment_id])
 
 
 @pytest.fixture(scope="module")
@@ -76,17 +71,17 @@ def test_a_terminated_run_is_marked_killed_and_the_same_command_continues_it(cli
         next(line for line in process.stderr if line.startswith("K-Means"))
         process.terminate()
         assert "Traceback" not in process.stderr.read()
-    assert [run.info.status for run in runs_in(tmp_path)[1]] == ["KILLED"]
+    assert statuses_in(tmp_path) == ["KILLED"]
     assert "incomplete" in cli("evaluate", tmp_path / "model", fails=True).stderr
     assert "LightGCN: kept from the interrupted run" in cli(*arguments).stderr
-    assert [run.info.status for run in runs_in(tmp_path)[1]] == ["FINISHED"]
+    assert statuses_in(tmp_path) == ["FINISHED"]
     assert cli("evaluate", tmp_path / "model").stdout == cli("evaluate", demo[0] / "model").stdout
 
 
 def test_a_run_that_fails_is_marked_failed(cli, demo, tmp_path):
     done = cli("train", demo[0] / "dataset", "--out", tmp_path / "model", "--set", "k=4000", fails=True)
     assert done.stderr.splitlines()[-1].startswith("error: k is 4000")
-    assert [run.info.status for run in runs_in(tmp_path)[1]] == ["FAILED"]
+    assert statuses_in(tmp_path) == ["FAILED"]
 
 
 def test_the_ui_serves_the_runs(demo):

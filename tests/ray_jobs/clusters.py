@@ -1,21 +1,16 @@
-"""A Ray cluster of the tests' own, and commands that are watched while they run on it."""
+"""A Ray cluster of the tests' own."""
 
-import contextlib
 import os
 import secrets
-import socket
-import subprocess
 import sys
-import time
 from pathlib import Path
 
-import psutil
-
 from ray_jobs.cluster import PRIVATE
+from tests.processes import Command, free_port
 from tests.support import QUICK
 
 ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
-SETTINGS = (*QUICK, "giant.epochs=8", "precision=float64", "device=cpu", "checkpoint_seconds=0")
+SETTINGS = (*QUICK, "giant.epochs=12", "precision=float64", "device=cpu", "checkpoint_seconds=0")
 OPTIONS = ["--workers", "2", *(f"--set={setting}" for setting in SETTINGS)]
 # `ray start --address` refuses to run with the setting that keeps Ray on loopback.
 _NODE = """
@@ -24,75 +19,27 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 ports = dict(min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0)
-Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.2", num_cpus=1, object_store_memory=10**8, **ports))
+sizes = dict(num_cpus=1, object_store_memory=10**8)
+Node(RayParams(gcs_address=sys.argv[1], node_ip_address="127.0.0.2", **ports, **sizes))
 print("joined", flush=True)
 signal.pause()
 """
+_FIND_ROOM = """
+import sys
+from giant_dist.errors import GiantError
+from giant_dist.training.tracking import Tracker
+from ray_jobs.capacity import find_room
+from ray_jobs.cluster import connect
+from ray_jobs.request import Request
 
-
-def until(condition, explain=str):
-    deadline = time.monotonic() + 300
-    while not (result := condition()):
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.02)
-    return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == "zombie"
-    except psutil.NoSuchProcess:
-        return True
-
-
-class Command:
-    def __init__(self, arguments, log, environment, cwd=ROOT):
-        self._log = log
-        with log.open("w") as file:
-            self.process = psutil.Popen(
-                [*map(str, arguments)],
-                env=environment,
-                cwd=cwd,
-                stdout=file,
-                stderr=file,
-                start_new_session=True,
-            )
-
-    @property
-    def printed(self):
-        return self._log.read_text()
-
-    def until(self, condition):
-        """Wait, and fail if the command ends first."""
-        until(lambda: self.process.poll() is not None or condition(), lambda: self.printed)
-        assert condition(), self.printed
-
-    def until_printed(self, text):
-        self.until(lambda: text in self.printed)
-
-    def end(self):
-        """The exit status."""
-        until(lambda: self.process.poll() is not None, lambda: self.printed)
-        assert "Traceback" not in self.printed, self.printed
-        return self.process.returncode
-
-    def descendants(self, title=""):
-        found = []
-        for child in [] if is_gone(self.process) else self.process.children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                found += [child] * " ".join(child.cmdline()).startswith(title)
-        return found
-
-    def kill(self):
-        for process in [self.process, *self.descendants()]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
-        self.process.wait()
+with connect(0):
+    for workers, device in map(str.split, sys.argv[1:]):
+        try:
+            room = find_room(Request(int(workers)), device, Tracker())
+            print(room.workers, room.slot)
+        except GiantError as error:
+            print(str(error).partition(",")[0])
+"""
 
 
 class Cluster:
@@ -113,7 +60,7 @@ class Cluster:
 
     def run(self, *arguments, **variables):
         log = self.home / f"{len(self._commands)}.log"
-        self._commands.append(Command(arguments, log, self.environment | variables))
+        self._commands.append(Command(arguments, log, self.environment | variables, ROOT))
         return self._commands[-1]
 
     def start_head(self, *options, **variables):
@@ -129,6 +76,12 @@ class Cluster:
 
     def train(self, *arguments):
         return self.run("giant-dist", "train", *arguments, RAY_ADDRESS=self.address)
+
+    def find_room(self, *requests):
+        """What becomes of each of the requests, which read `WORKERS DEVICE`."""
+        command = self.run("python", "-c", _FIND_ROOM, *requests, RAY_ADDRESS=self.address)
+        assert command.end() == 0
+        return command.printed.splitlines()
 
     def workers(self):
         return [each for command in self._commands for each in command.descendants("ray::RayTrainWorker")]
