@@ -67,7 +67,11 @@ def start_autoscaling(cluster, version):
         },
         "head_node_type": "ray.head.default",
         "auth": {},
+        "file_mounts": {},
+        "idle_timeout_minutes": 5,
     }
+    steps = ("initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray")
+    config |= {f"{step}_commands": [] for step in steps} | {"cluster_synced_files": []}
     (cluster.home / "scaling.yaml").write_text(json.dumps(config))
     cluster.start_head(
         "--num-cpus=0",
