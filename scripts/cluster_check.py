@@ -10,6 +10,7 @@ import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,7 +27,7 @@ SERVICES = "10.77.0.1"
 NODES = {"head": "10.77.0.2", "node": "10.77.0.3"}
 DATASET, MODEL = "s3://reviews/dataset", "s3://reviews/model"
 # A checkpoint after every step also makes the run last long enough for the node to return.
-SETTINGS = ["k=6", "lightgcn.epochs=2", "giant.epochs=30", "precision=float64", "checkpoint_seconds=0"]
+SETTINGS = ["k=6", "lightgcn.epochs=2", "giant.epochs=24", "precision=float64", "checkpoint_seconds=0"]
 OPTIONS = ["--device=cpu", *(f"--set={setting}" for setting in SETTINGS)]
 ISOLATED = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
 ENVIRONMENT = {
@@ -37,6 +38,7 @@ ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "PYTHONUNBUFFERED": "1",
     "RAY_API_SERVER_ADDRESS": f"http://{NODES['head']}:8265",
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -241,6 +243,7 @@ def main() -> None:
     kept = {name: os.environ[name] for name in ("PYTHONPATH", "LANG") if name in os.environ}
     kept["JAVA_HOME"] = run(ROOT / "scripts/find-java").strip()
     keys = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "RAY_AUTH_TOKEN")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory() as home:
         own = {"PATH": path, "HOME": home, "TMPDIR": home} | {name: secrets.token_hex(16) for name in keys}
         command = [*ISOLATED, sys.executable, Path(__file__).resolve()]
