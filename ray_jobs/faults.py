@@ -75,8 +75,10 @@ def final_error(failure: Exception, request: Request) -> GiantError:
 
 
 def _out_of_retries(failure: Exception, request: Request) -> GiantError:
+    what = _describe(failure)
+    details = f"\n{failure}" if what.startswith("a worker failed") else ""
     return GiantError(
-        f"{_describe(failure)}, and no retry is left (--retries {request.retries}). The same command resumes"
+        f"{what}, and no retry is left (--retries {request.retries}). The same command resumes{details}"
     )
 
 
