@@ -84,9 +84,11 @@ def _is_outage(error: BaseException | None, uri: str) -> bool:
 def _cause(error: BaseException) -> str:
     """The system's own words for a failed connection, which MLflow wraps five times."""
     inner: BaseException | None = error
-    while inner is not None and not (isinstance(inner, OSError) and inner.strerror):
+    while inner is not None:
+        if isinstance(inner, TimeoutError) or (isinstance(inner, OSError) and inner.strerror):
+            return str(inner.strerror or inner)
         inner = inner.__cause__ or inner.__context__
-    return str(inner.strerror) if inner else " ".join(str(error).split())[:300]
+    return " ".join(str(error).split())[:300]
 
 
 def main() -> None:
