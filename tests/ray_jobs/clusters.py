@@ -10,7 +10,7 @@ from tests.processes import Command, free_port
 from tests.support import QUICK
 
 ROOT, BIN = Path(__file__).parents[2], Path(sys.executable).parent
-SETTINGS = (*QUICK, "giant.epochs=12", "precision=float64", "device=cpu", "checkpoint_seconds=0")
+SETTINGS = (*QUICK, "giant.epochs=8", "precision=float64", "device=cpu")
 OPTIONS = ["--workers", "2", *(f"--set={setting}" for setting in SETTINGS)]
 # `ray start --address` refuses to run with the setting that keeps Ray on loopback.
 _NODE = """

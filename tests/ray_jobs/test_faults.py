@@ -13,8 +13,6 @@ from tests.processes import free_port, is_gone, until
 from tests.ray_jobs.clusters import OPTIONS, Cluster
 from tests.tracked import statuses_in
 
-PATIENCE = "--patience=5"
-
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -43,7 +41,7 @@ def until_checkpoint(command, model):
 
 def test_one_run_survives_every_fault_and_ends_as_one_workers_model(cluster, shop, tmp_path, check):
     model, node = tmp_path / "model", cluster.start_node()
-    arguments = [shop.folder, "--out", model, *OPTIONS, PATIENCE]
+    arguments = [shop.folder, "--out", model, *OPTIONS, "--patience=5", "--set=checkpoint_seconds=0"]
 
     # A submitted job: a worker is killed, another freezes, and the job is stopped.
     job = submit(cluster, "faults", *arguments)
