@@ -63,6 +63,15 @@ def train_with(dataset: str, out: str, config: "Config", request: Request, overw
     print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
 
 
+def _estimate(dataset: str, config: "Config", workers: int) -> str:
+    from giant_dist.formats.dataset import Dataset
+    from giant_dist.training.launch import settle
+    from giant_dist.training.sizing import report
+
+    data = Dataset.open(dataset)
+    return report(data.manifest["counts"], settle(config, data), workers)
+
+
 def train(
     dataset: Annotated[str, Argument(help="A folder written by preprocess.")],
     out: Annotated[str, Option(help="The model folder to write.")],
@@ -77,12 +86,19 @@ def train(
     assignments: Assignments = None,
     word_vectors: WordVectors = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished model.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Only print the memory and disk that it would need.")
+    ] = False,
 ) -> None:
     """Train a recommender on a data set. Run again with the same --out, it resumes."""
     settings = read_options(
         preset, config, assignments, model=model, device=device, word_vectors=word_vectors
     )
-    train_with(dataset, out, settings, Request(workers, min_workers, retries, patience), overwrite)
+    request = Request(workers, min_workers, retries, patience)
+    if dry_run:
+        print(_estimate(dataset, settings, workers))
+    else:
+        train_with(dataset, out, settings, request, overwrite)
 
 
 if __name__ == "__main__":

@@ -143,7 +143,8 @@ def choose_layout(counts: Counts, config: Config, workers: int, limit: Need, sha
                     f"{problem}. With that much for each worker, --workers {size}{option} would fit"
                 )
     raise GiantError(
-        f"{problem}. No number of such workers would fit: use larger ones, or a lower lightgcn.dim"
+        f"{problem}. No number of such workers would fit: "
+        "use larger ones, or lower lightgcn.dim or giant.batch_size"
     )
 
 

@@ -127,3 +127,10 @@ def test_review_text_cannot_drive_the_terminal():
     printed = show.recommendations("u", [row])
     assert printed.replace("\n", "").isprintable()
     assert "[bold]c" in printed
+
+
+def test_a_dry_run_prints_the_estimate_and_writes_nothing(cli, shop, tmp_path):
+    printed = cli("train", shop.folder, "--out", tmp_path / "model", "--workers=16", "--dry-run").stdout
+    for line in ("each of 16 worker", "LightGCN, layout=columns", "GIANT", "--out while training", "TMPDIR"):
+        assert line in printed
+    assert not list(tmp_path.iterdir())
