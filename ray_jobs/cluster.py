@@ -81,7 +81,10 @@ def connect(workers: int) -> Iterator[Path | None]:
         patch.dict(os.environ, defaults | dict(os.environ)),
     ):
         import ray
+        from ray._private import ray_constants
 
+        # Ray read this variable when it was imported, which may have been before it was set.
+        ray_constants.ENABLE_RAY_CLUSTER = ray_constants.env_bool("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", False)
         # Ray asks cloud metadata addresses who the provider is, unless its home holds this file.
         Path(scratch, "ray_bootstrap_config.yaml").write_text("{}")
         real_home = {"HOME": str(Path.home())}

@@ -31,6 +31,7 @@ def test_a_private_instance_trains_on_loopback_and_leaves_nothing_behind(shop, t
     assert process.returncode == 0, printed
     assert "Starting 2 Ray workers" in printed
     check(tmp_path / "model")
+    assert "external connectivity" not in printed
     assert len(printed.splitlines()) < 15
     assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
     assert not list((tmp_path / "home").iterdir())
