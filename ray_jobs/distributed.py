@@ -25,6 +25,7 @@ from giant_dist.formats.dataset import DATASET
 from giant_dist.formats.folder import Manifest
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
+from giant_dist.training.environment import tune_environment
 from giant_dist.training.pipeline import Job, train_model
 from giant_dist.training.tracking import Tracker
 from ray_jobs.capacity import find_room
@@ -134,6 +135,7 @@ def run_on_ray(request: Request, job: Job, tracker: Tracker) -> Manifest | None:
             run_config=RunConfig(
                 name=name,
                 storage_path=str(storage),
+                worker_runtime_env={"env_vars": tune_environment()},
                 failure_config=FailureConfig(max_failures=request.retries),
                 callbacks=[Supervisor(request, room.slot, mailbox)],  # type: ignore[list-item]
             ),

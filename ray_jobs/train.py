@@ -1,12 +1,12 @@
 """The train command: `giant-dist train`, or `ray job submit -- python -m ray_jobs.train`."""
 
-import os
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from giant_dist.console import run_command
+from giant_dist.training.environment import tune_environment
 from ray_jobs.request import Request
 
 if TYPE_CHECKING:
@@ -52,9 +52,7 @@ def train_with(dataset: str, out: str, config: "Config", request: Request, overw
 
     folder, data = Location.of(out), Dataset.open(dataset)
     refuse_if_lost(folder)
-    # OpenMP's threads spin for long by default. Beside any other busy program that makes training crawl.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    tune_environment()
 
     from giant_dist.training.launch import launch, run_in_process
 

@@ -15,7 +15,7 @@ from giant_dist.formats.dataset import SPLITS, Dataset
 from giant_dist.parallel.world import ALONE, World
 
 OWN_VALIDATION_SHARE = 0.1
-OWN_VALIDATION_ROWS = 16_000
+OWN_VALIDATION_ROWS = 5000
 
 
 @dataclass(frozen=True)
