@@ -81,6 +81,8 @@ class GiantConfig:
     """Weight of the KL term (Eq. 9)."""
     edges: Literal["corpus_mean", "item_mean", "all"] = "corpus_mean"
     """The prior's graph keeps the ratings above this mean."""
+    prior_effort: Annotated[float, Within(0.001, 1)] = 0.4
+    """Share of `lightgcn.epochs` that the prior's own graph gets. Clusters settle sooner than rankings."""
     prior_width: Positive = 0.1
     """Alpha squared of Eq. 5, as a multiple of the median squared distance to the nearest centroid."""
     kl_cycles: Count = 1
@@ -116,16 +118,20 @@ class GiantConfig:
     """Pairs a step, over all workers. 0 derives it from the number of reviews."""
     run_length: Count = 8
     """Pairs of one item that go into a batch together, so that they share its profile."""
-    epochs: Count = 10
-    learning_rate: Positive = 0.01
+    epochs: CountOrZero = 0
+    """Passes over the training reviews. 0 makes 7, or on small data enough for 70 steps."""
+    learning_rate: Positive = 0.015
     decay: bool = True
     """Whether the rate falls linearly to zero."""
     l2: Weight = 1e-3
     """Weight decay of all parameters."""
 
+    def steps(self, per_epoch: int) -> int:
+        return per_epoch * (self.epochs or max(7, -(-70 // per_epoch)))
+
     def pairs(self, reviews: int) -> int:
-        """Pairs a step: an eighth of few reviews, and on many a batch that fills several GPUs."""
-        wanted = min(reviews / 8, max(4096, reviews / 128))
+        """Pairs a step: a quarter of few reviews, and on many a batch that fills several GPUs."""
+        wanted = min(reviews / 4, max(4096, reviews / 128))
         return self.batch_size or min(max(2 ** round(math.log2(wanted)), 64), 65_536)
 
 
@@ -208,6 +214,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
         "giant": {
             "k": 64,
+            "prior_effort": 1,
             "beta": 0.01,
             "residual": False,
             "head_l2": 0,

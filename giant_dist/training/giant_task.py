@@ -58,7 +58,7 @@ class GiantTask:
         self.order = RunOrder(
             splits.reviews, settings.pairs(splits.reviews), settings.run_length, config.seed
         )
-        steps = config.limit(self.order.steps_per_epoch * settings.epochs)
+        steps = config.limit(settings.steps(self.order.steps_per_epoch))
         self.schedule = Schedule(
             steps=steps,
             validate_every=min(self.order.steps_per_epoch, MAX_STEPS_BETWEEN_VALIDATIONS),

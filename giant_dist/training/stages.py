@@ -3,8 +3,9 @@
 A stage hands its result on through storage: each worker writes its part, and later reads what it needs.
 """
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
@@ -104,16 +105,19 @@ class Stages:
 
         return self._stage("Biases", None, compute)
 
-    def lightgcn(self, name: str, edges: np.ndarray | None, key: object) -> Snapshot:
+    def lightgcn(self, name: str, edges: np.ndarray | None, key: object, effort: float = 1) -> Snapshot:
         """A `Ranker`'s arrays."""
+        settings = replace(self.config.lightgcn, epochs=math.ceil(effort * self.config.lightgcn.epochs))
 
         def compute(checkpoints: Location) -> Result:
-            task = LightGCNTask(self.splits, Graph(self.splits, edges), self.config)
+            task = LightGCNTask(
+                self.splits, Graph(self.splits, edges), replace(self.config, lightgcn=settings)
+            )
             facts = self._fit(name, task, checkpoints)
             return by_side(task.describe(np.r_[self._own]), self._own, self.splits.users), facts
 
         title = "LightGCN" if name == "lightgcn" else "LightGCN for the prior"
-        return self._stage(title, (asdict(self.config.lightgcn), key), compute)
+        return self._stage(title, (asdict(settings), key), compute)
 
     @cached_property
     def ranker(self) -> Snapshot:
@@ -123,9 +127,9 @@ class Stages:
     @cached_property
     def prior_graph(self) -> Snapshot:
         """LightGCN on the edges that the prior uses."""
-        rule = self.config.giant.edges
+        rule, effort = self.config.giant.edges, self.config.giant.prior_effort
         edges = choose_edges(self.splits, rule)
-        return self.ranker if edges is None else self.lightgcn("prior_lightgcn", edges, rule)
+        return self.ranker if edges is None else self.lightgcn("prior_lightgcn", edges, rule, effort)
 
     @cached_property
     def prior(self) -> Snapshot:
@@ -144,7 +148,13 @@ class Stages:
             facts = {"note": note, "variance": prior.variance, "nodes_without_edges": alone}
             return {"centroids": prior.centroids.numpy()}, facts
 
-        key = (asdict(self.config.lightgcn), settings.edges, settings.k, settings.prior_width)
+        key = (
+            asdict(self.config.lightgcn),
+            settings.edges,
+            settings.prior_effort,
+            settings.k,
+            settings.prior_width,
+        )
         return self._stage("K-Means", key, compute)
 
     @cached_property
