@@ -131,7 +131,7 @@ class GiantConfig:
 
     def pairs(self, reviews: int) -> int:
         """Pairs a step: a quarter of few reviews, and on many a batch that fills several GPUs."""
-        wanted = min(reviews / 4, max(4096, reviews / 128))
+        wanted = min(reviews / 4, max(4096, reviews / 16))
         return self.batch_size or min(max(2 ** round(math.log2(wanted)), 64), 65_536)
 
 

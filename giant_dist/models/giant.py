@@ -20,6 +20,8 @@ class PairBatch:
     """Training pairs. Their queries are the users, then the items."""
 
     profiles: ProfileBatch
+    collect: Callable[[Tensor], Tensor]
+    """From the pooled `profiles` to each query's text vector, from whichever worker pooled it."""
     id_rows: Tensor  # distinct rows of the model's ID table
     spread: Callable[[Tensor], Tensor]
     """From the values of `id_rows` to each query's, [2 * pairs, id_dim], from whichever worker has them."""
@@ -110,7 +112,7 @@ class Giant(nn.Module):
     def forward(self, batch: PairBatch) -> dict[str, Tensor]:
         """Eq. 11 and its four terms."""
         config = self.config
-        text = self.standardise(self.text(batch.profiles), batch.pool)
+        text = self.standardise(batch.collect(self.text(batch.profiles)), batch.pool)
         z = self.encoder(text).relu() + (config.min_deviation + softplus(self.deviation(text))) * batch.noise
 
         ids = batch.spread(self.ids(batch.id_rows))  # Epsilon

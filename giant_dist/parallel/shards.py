@@ -51,13 +51,21 @@ class RowShards:
 
     def route(self, wanted: Tensor) -> Route:
         """`wanted` is sorted and distinct."""
-        world = self._world
-        if world.size == 1:
+        if self._world.size == 1:
             return Route(wanted, lambda values: values)
-        asked = torch.searchsorted(wanted, self._cuts).diff().tolist()
+        (arrived,), answer = self.visit(wanted)
+        rows, places = (arrived - self.own.start).unique(return_inverse=True)
+        return Route(rows, lambda values: answer(values.index_select(0, places)))
+
+    def visit(self, rows: Tensor, *columns: Tensor) -> tuple[list[Tensor], Callable[[Tensor], Tensor]]:
+        """Send sorted `rows`, with a value of each column, to the workers that hold them.
+
+        Returns those that came here, and a function that takes an answer to each back to its sender.
+        """
+        world, asked = self._world, torch.searchsorted(rows, self._cuts).diff().tolist()
         owed = world.announce(asked)
-        rows, places = (world.exchange(wanted, asked, owed) - self.own.start).unique(return_inverse=True)
-        return Route(rows, lambda values: world.exchange(values.index_select(0, places), owed, asked))
+        arrived = [world.exchange(each, asked, owed) for each in (rows, *columns)]
+        return arrived, lambda answers: world.exchange(answers, owed, asked)
 
     def fetch(self, tables: Arrays, wanted: np.ndarray) -> Arrays:
         """The `wanted` rows of whole tables, of which `tables` are this worker's shards."""

@@ -3,7 +3,7 @@
 A worker holds a range of the nodes' ID features and graph embeddings, and the pairs of a range of items.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from torch import Tensor
 from giant_dist.config import Config
 from giant_dist.data.order import RunOrder
 from giant_dist.data.pairs import Pairs
-from giant_dist.data.profiles import Profiles
+from giant_dist.data.profiles import ProfileBatch, Profiles
 from giant_dist.data.rows import Rows, Splits
 from giant_dist.evaluation.metrics import cluster_agreement, rating_metrics
 from giant_dist.formats.arrays import Arrays
@@ -71,7 +71,7 @@ class GiantTask:
             # The KL term has then risen to its full weight for the first time.
             first_candidate=-(-3 * steps // (4 * settings.kl_cycles)),
         )
-        self._shards = RowShards(splits.nodes, world)
+        self._shards, self._users = RowShards(splits.nodes, world), RowShards(splits.users, world)
         self.own, self.corners = self._shards.own, {"ids.weight": (self._shards.own.start, 0)}
         ids = initial_table(
             initial_rows, (splits.nodes, settings.id_dim), (self.own, slice(None)), config.seed, world
@@ -96,10 +96,16 @@ class GiantTask:
         """This worker's pairs among the places `everyone`."""
         world, pairs, steps = self.world, self._pairs, self.schedule.steps
         mine = np.flatnonzero((everyone >= pairs.first) & (everyone < pairs.first + len(pairs.user)))
+        mine = mine[np.argsort(pairs.user[everyone[mine] - pairs.first], kind="stable")]
         rows = everyone[mine] - pairs.first
-        nodes = torch.from_numpy(self._splits.nodes_of(pairs.user[rows], pairs.item[rows]))
-        profiles = self.profiles.batch(nodes, without=torch.from_numpy(np.tile(pairs.group[rows], 2)))
-        route, query_node = self._shards.route(profiles.nodes), profiles.bags.query_node
+        nodes = torch.from_numpy(self._splits.nodes_of(pairs.user[rows], pairs.item[rows])).to(world.device)
+        profiles, collect = self._profiles_of(nodes, torch.from_numpy(pairs.group[rows]).to(world.device))
+        distinct, query_node = (
+            nodes.unique(return_inverse=True)
+            if world.size > 1
+            else (profiles.nodes, profiles.bags.query_node)
+        )
+        route = self._shards.route(distinct)
 
         def spread(values: Tensor) -> Tensor:
             return route.carry(values).index_select(0, query_node)
@@ -109,17 +115,32 @@ class GiantTask:
         noise = torch.randn(shape, generator=world.random(self._seed, step), device=world.device)
         return PairBatch(
             profiles=profiles,
+            collect=collect,
             id_rows=route.rows,
             spread=spread,
             target=self._tensor(pairs.target[rows]) if self._splits.rated else None,
             log_prior=self._prior.log_probabilities(embeddings).index_select(0, query_node),
             has_prior=(embeddings.square().sum(1) > 0)[query_node],
-            noise=(noise if world.size == 1 else noise[:, mine]).flatten(0, 1),
+            noise=noise[:, torch.from_numpy(mine)].flatten(0, 1),
             kl_weight=kl_annealing(step, steps, self._config.kl_cycles),
             centroid_weight=float(2 * step < steps),
             head_penalty=self._config.head_l2 / self._splits.reviews,
             weight=world.size / len(everyone),
             pool=world.mean,
+        )
+
+    def _profiles_of(self, nodes: Tensor, groups: Tensor) -> tuple[ProfileBatch, Callable[[Tensor], Tensor]]:
+        """The profiles that this worker pools, and the way from them to its own pairs' users and items.
+
+        A user's profile is pooled by the user's worker, so no two workers encode it in one step.
+        """
+        if self.world.size == 1:
+            return self.profiles.batch(nodes, groups.repeat(2)), lambda pooled: pooled
+        users, items = nodes.tensor_split(2)
+        (visitors, without), answer = self._users.visit(users, groups)
+        return (
+            self.profiles.batch(torch.cat([visitors, items]), torch.cat([without, groups])),
+            lambda pooled: torch.cat([answer(pooled[: len(visitors)]), pooled[len(visitors) :]]),
         )
 
     @torch.no_grad()

@@ -3,6 +3,7 @@
 `benchmarks/pipeline.py` sets these estimates beside measured peaks.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -69,7 +70,8 @@ class Sizing:
         # A pair's user is more likely to be one with many reviews, and a run shares its item's profile.
         of_user = min(settings.max_user_reviews, 1.3 * self._reviews / counts["users"])
         of_item = min(settings.max_item_reviews, 2 * self._reviews / counts["items"]) / settings.run_length
-        reviews = min(pairs * (of_user + of_item), self._reviews)
+        own = self._reviews / workers
+        reviews = own * -math.expm1(-pairs * (of_user + of_item) / own)  # Distinct ones.
         tokens = reviews * min(settings.max_words, counts["tokens"] / self._reviews)
         words = min(counts["words"], tokens) * (15 * settings.filters + 8 * settings.word_dim)
         floats = 8 * dim * reviews + 2 * pairs * (12 * dim + 12 * settings.k) + words
