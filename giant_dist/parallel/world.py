@@ -49,8 +49,7 @@ class _Exchange(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
-        # As under DDP, what is minimised is the mean of the workers' losses.
-        return _Exchange.forward(ctx, grads[0] / dist.get_world_size(), *ctx.back), None, None
+        return _Exchange.forward(ctx, grads[0], *ctx.back), None, None
 
 
 @dataclass(frozen=True)

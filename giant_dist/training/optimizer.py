@@ -43,7 +43,9 @@ class Adam:
             state = [parameter, *self.moments[name]]
             if name in self._tables:
                 rows, grad = grad._indices()[0], grad._values()
-                if name not in self._sharded:
+                if name in self._sharded:
+                    grad = grad / self._world.size  # It holds the sum of the workers' gradients.
+                else:
                     rows, grad = self._world.mean_rows(rows, grad, len(parameter))
                 parts = [whole.index_select(0, rows) for whole in state]
                 gathered += [(whole, rows, part) for whole, part in zip(state, parts, strict=True)]

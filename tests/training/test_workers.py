@@ -42,7 +42,7 @@ CASES = {
     "ddp": ("awkward", *EVEN, "layout=ddp"),
     "columns": ("awkward", *EVEN, "layout=columns"),
     "starved": ("awkward", *STARVED, "layout=ddp"),
-    "tiny": ("tiny", "k=2", "layout=columns"),
+    "tiny": ("tiny", "k=2", "edges=all", "layout=columns"),
 }
 TINY = [
     Review("a", "x", 5, 0, "Fine", "train"),
