@@ -1,15 +1,18 @@
 """The training reviews' tokens and texts, copied from Parquet into mappable files in review order."""
 
-from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import numba
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from giant_dist.formats.arrays import Ragged, new_array_file
 from giant_dist.formats.dataset import Dataset
+
+REVIEWS_PER_WINDOW = 1 << 18
+_MOST_WINDOWS = 512
+_RUN = pa.schema([("review", pa.int64()), ("value", pa.large_binary())])
 
 
 def copy_tokens(dataset: Dataset, train: Ragged, folder: Path) -> Ragged:
@@ -24,22 +27,34 @@ def copy_texts(dataset: Dataset, train: Ragged, folder: Path) -> Ragged:
 def _copy_column(
     dataset: Dataset, table: str, column: str, train: Ragged, folder: Path, dtype: np.dtype
 ) -> Ragged:
-    """Write `column.npy` and its offsets in two passes, one batch in memory at a time."""
+    """Write `column.npy` and its offsets from start to end, by merging sorted runs a window at a time.
 
-    def batches() -> Iterator[tuple[np.ndarray, pa.Array]]:
-        # Only rows of `train` pass, so neither held-out reviews nor training's own cut are copied.
+    Parquet holds the rows in any order. Putting each straight in its place would write every page of a file
+    larger than memory many times over.
+    """
+    count, spill = len(train.values), folder / f"{column}.runs"
+    with pa.ipc.new_stream(str(spill), _RUN) as writer:
         for batch in dataset.batches(table, ["user", "item", column]):
+            # Only rows of `train` pass, so neither held-out reviews nor training's own cut are copied.
             reviews = _find(train.values, train.offsets, batch["user"].to_numpy(), batch["item"].to_numpy())
-            yield reviews[reviews >= 0], batch[column].filter(reviews >= 0)
+            order = np.argsort(reviews)[(reviews < 0).sum() :]
+            values = batch[column].take(order).cast(pa.large_binary()).fill_null(b"")
+            writer.write(pa.record_batch([reviews[order], values], _RUN))
+    runs = list(pa.ipc.open_stream(pa.memory_map(str(spill))))
+    spill.unlink()
 
-    offsets = new_array_file(folder / f"{column}_offsets.npy", np.dtype(np.int64), len(train.values) + 1)
-    for reviews, values in batches():
-        offsets[reviews + 1] = pc.binary_length(values).fill_null(0).to_numpy() // dtype.itemsize
-    offsets.cumsum(out=offsets)
-    target = new_array_file(folder / f"{column}.npy", dtype, int(offsets[-1]))
-    for reviews, values in batches():
-        source = Ragged.of_bytes(values)
-        _scatter(source.values, source.offsets, offsets[reviews] * dtype.itemsize, target.view(np.uint8))
+    size = sum(len(Ragged.of_bytes(run["value"]).values) for run in runs)
+    target = new_array_file(folder / f"{column}.npy", dtype, size // dtype.itemsize)
+    offsets = new_array_file(folder / f"{column}_offsets.npy", np.dtype(np.int64), count + 1)
+    edges = np.append(np.arange(0, count, max(REVIEWS_PER_WINDOW, count // _MOST_WINDOWS)), count)
+    cuts = [run["review"].to_numpy().searchsorted(edges) for run in runs]
+    for at, (start, stop) in enumerate(pairwise(edges)):
+        pieces = [run[cut[at] : cut[at + 1]] for run, cut in zip(runs, cuts, strict=True)]
+        window = pa.Table.from_batches(pieces, _RUN).sort_by("review")
+        rows = Ragged.of_bytes(window["value"])
+        offsets[window["review"].to_numpy() + 1] = rows.lengths // dtype.itemsize
+        offsets[start : stop + 1] = offsets[start : stop + 1].cumsum()
+        target[offsets[start] : offsets[stop]] = rows.values.view(dtype)
     return Ragged(target, offsets)
 
 
@@ -51,11 +66,3 @@ def _find(train: np.ndarray, offsets: np.ndarray, users: np.ndarray, items: np.n
         place = low + np.searchsorted(train[low:high], items[at])
         reviews[at] = place if place < high and train[place] == items[at] else -1
     return reviews
-
-
-@numba.njit(cache=True, nogil=True)
-def _scatter(values: np.ndarray, offsets: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
-    for row in range(len(starts)):
-        source, place = values[offsets[row] : offsets[row + 1]], target[starts[row] :]
-        for at in range(len(source)):
-            place[at] = source[at]

@@ -97,9 +97,9 @@ class Sizing:
 
     def scratch_bytes(self, leads: bool) -> float:
         """Of a node's `TMPDIR`. The leader's also holds the review texts for a while."""
-        per_token = 2 + _TEXT_BYTES_PER_TOKEN * leads
+        per_token = 2 + 2 * (_TEXT_BYTES_PER_TOKEN if leads else 1)  # A copy passes through sorted runs.
         joined = (28 * self._reviews + 32 * self._nodes) * (self._workers > 1)
-        return joined + (per_token * self._counts["tokens"] + 16 * self._reviews) * self._explains
+        return joined + (per_token * self._counts["tokens"] + 32 * self._reviews) * self._explains
 
     def model_bytes(self) -> float:
         columns = self._config.lightgcn.dim + 2 * self._config.giant.id_dim * self._explains

@@ -1,8 +1,10 @@
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
+from giant_dist.data import texts
 from giant_dist.data.order import RunOrder
 from giant_dist.data.pairs import deal_pairs
 from giant_dist.data.rows import read_splits
@@ -32,9 +34,16 @@ def test_profiles_are_capped_and_hold_only_their_nodes_reviews_with_words(tmp_pa
         assert len(set(profiles[node])) == min(own.sum(), 3 if is_user else 5)
 
 
-def test_training_cuts_its_own_validation_rows_and_copies_none_of_their_text(tmp_path):
+def test_training_cuts_its_own_validation_rows_and_copies_none_of_their_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(texts, "REVIEWS_PER_WINDOW", 7)
     rows = sorted(row._replace(split="train") for row in awkward_rows())
     dataset = write_dataset(tmp_path / "set", rows)
+    for table in ("reviews", "tokens"):  # Several files, each with rows of any user.
+        whole = pq.read_table(tmp_path / "set" / table)
+        for part in range(3):
+            pq.write_table(
+                whole.take(np.arange(part, len(whole), 3)), tmp_path / "set" / table / f"part-{part}.parquet"
+            )
     splits = read_splits(dataset)
     assert 0 < len(splits.valid) == len(rows) - len(splits.train) < len(rows) / 4
     groups = [set(zip(part.user, part.original, strict=True)) for part in (splits.train, splits.valid)]

@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import sys
+from datetime import timedelta
 from unittest.mock import patch
 
 import numpy as np
@@ -122,7 +123,11 @@ def work(rank, folder, kind):
         if rank < size:
             store = dist.FileStore(str(folder / f"store-{size}"), size)
             dist.init_process_group(
-                "gloo" if kind == "cpu" else "nccl", store=store, rank=rank, world_size=size
+                "gloo" if kind == "cpu" else "nccl",
+                store=store,
+                rank=rank,
+                world_size=size,
+                timeout=timedelta(minutes=3),
             )
             scenarios(folder, World(torch.device(kind), rank, size, node=rank // 2))
             dist.destroy_process_group()
