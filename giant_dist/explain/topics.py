@@ -50,10 +50,10 @@ def topic_words(weights: sparse.csr_matrix, clusters: list[np.ndarray], k: int) 
     return words
 
 
-def corpus_vectors(weights: sparse.csr_matrix) -> np.ndarray:
+def corpus_vectors(weights: sparse.csr_matrix, float_type: str = "float32") -> np.ndarray:
     """Unit word vectors by latent semantic analysis; zero for the words that `weights` leaves out."""
     dim = min(VECTOR_DIM, *weights.shape)
-    _, _, components = randomized_svd(weights.astype(np.float32), dim, n_iter=2, random_state=0)
+    _, _, components = randomized_svd(weights.astype(float_type), dim, n_iter=2, random_state=0)
     return _unit(components.T * (weights.getnnz(0) > 0)[:, None])
 
 

@@ -76,7 +76,9 @@ def _topics(stages: Stages, tokens: Ragged, given_vectors: np.ndarray | None) ->
         giant["item_topic"][train.values[reviews]],
     ]
     vectors = (
-        corpus_vectors(weights) if given_vectors is None else given_vectors * (weights.getnnz(0) > 0)[:, None]
+        corpus_vectors(weights, stages.config.float_type)
+        if given_vectors is None
+        else given_vectors * (weights.getnnz(0) > 0)[:, None]
     )
     topics = {"topic_words": topic_words(weights, clusters, stages.config.giant.k), "word_vectors": vectors}
     return topics | Ragged.of_bytes(words).arrays("words")

@@ -57,9 +57,9 @@ class Stop(Exception):
     pass
 
 
-def train(folder, out, world, dataset, *settings, stop_after=None):
+def train(folder, out, world, dataset, *settings, stop_after=None, base=BASE):
     """`stop_after` checkpoints, every worker stops."""
-    config, work = build_config(assignments=[*BASE, *settings]), Location.of(folder / f"{out}.work")
+    config, work = build_config(assignments=[*base, *settings]), Location.of(folder / f"{out}.work")
     save, saves = Checkpoints.save, iter(range(1, 999))
 
     def save_then_stop(*arguments):
@@ -108,6 +108,8 @@ def scenarios(folder, world):
         except GiantError as error:
             held["error"] = str(error)
         (folder / f"held-{world.rank}.json").write_text(json.dumps(held))
+    for seed in range({1: 3, 2: 1, 3: 0}[size]):
+        train(folder, f"full-{size}-{seed}", world, "shop", "model=giant", "k=6", f"seed={seed}", base=())
     if size == 2:
         train(folder, "moved", world, "awkward", *BROKEN, "layout=ddp", stop_after=26)
     if size == 1:
@@ -134,9 +136,10 @@ def work(rank, folder, kind):
 
 
 @pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def runs(request, tmp_path_factory):
+def runs(request, shop_rows, tmp_path_factory):
     folder = tmp_path_factory.mktemp(request.param)
     write_dataset(folder / "awkward", awkward_rows())
+    write_dataset(folder / "shop", shop_rows)
     write_dataset(folder / "tiny", TINY)
     torch.multiprocessing.spawn(work, (folder, request.param), 3)
     scenarios(folder, World(torch.device(request.param)))
@@ -168,6 +171,13 @@ def assert_same_model(one, other):
 @pytest.mark.parametrize("case", CASES)
 def test_several_workers_train_and_score_the_model_that_one_does(runs, case, size):
     assert_same_model(runs / f"{case}-1", runs / f"{case}-{size}")
+
+
+@pytest.mark.parametrize("metric", ["rmse", "recall_at_20"])
+def test_full_float32_runs_agree_within_the_spread_between_seeds(runs, metric):
+    names = ("full-2-0", "full-1-0", "full-1-1", "full-1-2")
+    two, *seeds = (json.loads((runs / name / "metrics.json").read_text())["test"][metric] for name in names)
+    assert abs(two - seeds[0]) < np.ptp(seeds)
 
 
 def test_three_workers_resume_bit_for_bit_on_the_cpu(runs):
