@@ -84,7 +84,7 @@ class Sizing:
         shard = self._table(self._config.lightgcn.dim) / self._workers
         needs = {"LightGCN": self._lightgcn()} | ({"GIANT": self._giant()} if self._explains else {})
         needs["Evaluating"] = self._need(2 * shard + 40 * self._counts["kept"] / self._workers, shard)
-        quoting = (25 * self._reviews + 0.3 * GB) * self._explains
+        quoting = (25 * self._reviews + 0.8 * GB) * self._explains
         needs["Writing the model"] = self._need(3 * _NAME_BYTES_PER_NODE * self._nodes + quoting)
         return needs
 
