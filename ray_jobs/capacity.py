@@ -51,7 +51,6 @@ class Slot:
 class Room:
     """Where a run starts."""
 
-    nodes: Nodes
     slot: Slot
     workers: int
 
@@ -81,7 +80,7 @@ def find_room(request: Request, device: str, tracker: Tracker) -> Room:
             f"use fewer workers{', --device cpu' * slot.gpu} or start more nodes"
         )
     workers = min(found, request.workers)
-    return Room(nodes, slot.widened(workers, nodes), workers)
+    return Room(slot.widened(workers, nodes), workers)
 
 
 def _offers_gpus() -> bool:

@@ -165,10 +165,11 @@ class GiantTask:
                 "topic": topic.short(),
                 "cluster": cluster.short(),
             }
-            for name, values in ((name, tensor.cpu().numpy()) for name, tensor in found.items()):
-                described.setdefault(name, np.empty((len(nodes), *values.shape[1:]), values.dtype))[part] = (
-                    values
-                )
+            for name, tensor in found.items():
+                values = tensor.cpu().numpy()
+                if name not in described:
+                    described[name] = np.empty((len(nodes), *values.shape[1:]), values.dtype)
+                described[name][part] = values
         described["bias"] += self._base["bias"][nodes - self.own.start]
         return described
 
