@@ -17,7 +17,7 @@ from benchmarks import giant, lightgcn
 from benchmarks.generated import generated_splits, write_generated
 from benchmarks.harness import seconds_per_step, show
 from benchmarks.plain_lightgcn import csr_matrix
-from giant_dist.config import build_config
+from giant_dist.configure import build_config
 from giant_dist.data.graph import Graph
 from giant_dist.data.rows import Splits
 from giant_dist.ops.propagation import FusedLayers
@@ -34,7 +34,12 @@ def lightgcn_memory(splits: Splits) -> tuple[float, float]:
     trainer = Trainer(LightGCNTask(splits, Graph(splits), config), splits.world)
     for step in range(3):
         trainer.step(step)
-    counts = {"users": splits.users, "items": splits.items, "train": splits.reviews, "kept": splits.reviews}
+    counts = {
+        "users": splits.users,
+        "items": splits.items,
+        "train": len(splits.train),
+        "kept": len(splits.train),
+    }
     return torch.cuda.max_memory_reserved() / GB, Sizing(counts, config, 1, on_gpu=True).peak().gpu / GB
 
 

@@ -15,10 +15,11 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from giant_dist.config import build_config
+from giant_dist.configure import build_config
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World, choose_device
+from giant_dist.training.job import Job
 from giant_dist.training.launch import settle
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
@@ -32,7 +33,9 @@ def workshop(dataset: str, *common: str) -> Iterator[Callable[..., Stages]]:
 
         def stages(*settings: str) -> Stages:
             config = settle(build_config(assignments=[*common, *settings]), data)
-            return Stages(data, config, Location.of(work), World(choose_device(config.device)), Tracker())
+            return Stages(
+                Job(data, config, Location.of(work)), World(choose_device(config.device)), Tracker()
+            )
 
         yield stages
 

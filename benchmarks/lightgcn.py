@@ -11,10 +11,11 @@ import typer
 
 from benchmarks import plain_lightgcn as plain
 from benchmarks.harness import seconds_per_step, show, timed_training, workshop
-from giant_dist.config import Config, build_config
+from giant_dist.config import Config
+from giant_dist.configure import build_config
 from giant_dist.data.graph import Graph
 from giant_dist.data.rows import Splits
-from giant_dist.evaluation.metrics import CUTOFF, RankingTest
+from giant_dist.evaluation.ranking import CUTOFF, OBJECTIVE, RankingTest
 from giant_dist.parallel.snapshots import Snapshot, read_nodes
 from giant_dist.training.lightgcn_task import LightGCNTask
 from giant_dist.training.loop import Trainer
@@ -63,10 +64,10 @@ def compare_ranking(splits: Splits, ranker: Snapshot) -> None:
 
     bare, ours = (
         min(map(products, (64, 256, 1024))),
-        seconds_per_step(lambda _: test.metrics(*described), 1, warm_up=1),
+        seconds_per_step(lambda _: test.scores(*described), 1, warm_up=1),
     )
     tracemalloc.start()
-    recall = test.metrics(*described)[f"recall_at_{CUTOFF}"]
+    recall = test.scores(*described)[OBJECTIVE][0]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     show(

@@ -14,12 +14,13 @@ from typing import Annotated
 import typer
 
 from benchmarks.harness import on_workers, show
-from giant_dist.config import build_config
+from giant_dist.configure import build_config
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
+from giant_dist.training.job import Job
 from giant_dist.training.launch import settle
-from giant_dist.training.pipeline import Job, train_model
+from giant_dist.training.pipeline import train_model
 from giant_dist.training.resources import fit_to_workers
 from giant_dist.training.sizing import GB, Sizing
 from giant_dist.training.tracking import Tracker
@@ -57,7 +58,7 @@ def measure(world: World, dataset: str, folder: str, settings: list[str]) -> Non
     config = fit_to_workers(data.manifest["counts"], settle(build_config(assignments=settings), data), world)
     sizing, out = Sizing(data.manifest["counts"], config, world.size, on_gpu=False), Location.of(folder)
     tracker = Meter(sizing) if world.leads else Tracker()
-    train_model(Job(data, config, out / "work", out / "model"), world, tracker)
+    train_model(out / "model", Job(data, config, out / "work"), world, tracker)
     if isinstance(tracker, Meter):
         seconds, estimate = time.perf_counter() - started, sizing.peak().host / GB
         show("All", f"{seconds:.0f} s, {tracker.highest:.2f} GB, estimated {estimate:.2f}")

@@ -12,11 +12,12 @@ import psutil
 import typer
 
 from benchmarks.harness import on_workers, show
-from giant_dist.config import build_config
+from giant_dist.configure import build_config
 from giant_dist.data.graph import Graph
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
+from giant_dist.training.job import Job
 from giant_dist.training.lightgcn_task import LightGCNTask
 from giant_dist.training.loop import Task, Trainer
 from giant_dist.training.stages import Stages
@@ -40,7 +41,9 @@ def _time(task: Task, world: World, steps: int) -> tuple[float, float]:
 
 def measure(world: World, dataset: str, work: str, steps: int) -> dict[str, tuple[float, float]]:
     stages = Stages(
-        Dataset.open(dataset), build_config(assignments=ANY_PRIOR), Location.of(work), world, Tracker()
+        Job(Dataset.open(dataset), build_config(assignments=["model=giant", *ANY_PRIOR]), Location.of(work)),
+        world,
+        Tracker(),
     )
     found, graph = {"GIANT": _time(stages.giant_task(), world, steps)}, Graph(stages.splits)
     for layout in ("ddp", "columns")[: world.size]:

@@ -1,15 +1,19 @@
 """Every training setting, with its default. `docs/settings.md` explains how they are given."""
 
-import difflib
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
-from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import yaml
 
-from giant_dist.errors import GiantError
-from giant_dist.formats.storage import Location
+TextModel = Literal["giant", "narre", "deepconn", "autoencoder", "standprior", "wassersteinvae", "indivprior"]
+RankingModel = Literal["lightgcn"]
+TEXT_MODELS, RANKING_MODELS = get_args(TextModel), get_args(RankingModel)
+RATING_NETWORKS = (*TEXT_MODELS, "mf")
+SECTIONS = dict.fromkeys(("auto", "biases", *RATING_NETWORKS), "giant") | {"lightgcn": "lightgcn"}
+"""Where each model's own settings are."""
+_INCIDENTAL = ("device", "layout", "memory_gb", "checkpoint_seconds")
 
 
 class Within(NamedTuple):
@@ -73,6 +77,8 @@ class LightGCNConfig:
 
 @dataclass
 class GiantConfig:
+    """Also of the rating networks that GIANT is compared with."""
+
     k: Annotated[int, Within(2, 4096)] = 16
     """Clusters, and so latent dimensions and topics."""
     tau: Positive = 1.0
@@ -83,18 +89,22 @@ class GiantConfig:
     """The prior's graph keeps the ratings above this mean."""
     prior_effort: Annotated[float, Within(0.001, 1)] = 0.4
     """Share of `lightgcn.epochs` that the prior's own graph gets. Clusters settle sooner than rankings."""
-    prior_width: Positive = 0.1
+    prior_width: Positive = 0.05
     """Alpha squared of Eq. 5, as a multiple of the median squared distance to the nearest centroid."""
     kl_cycles: Count = 1
     """How often the KL schedule runs. It is off for half a cycle, then rises from 0.5 to 1."""
-    centroid_weight: Weight = 1.0
-    """Weight of Eq. 7 in the first half of training."""
+    centroid_weight: Weight = 0.03
+    """Weight of Eq. 7 in the first half of training. At 0 the encoder does not start at the centroids."""
+    reconstruction: Literal["squared", "cosine"] = "squared"
+    """Eq. 10's squared error, or one minus the cosine."""
     reconstruction_weight: Weight = 1.0
     """Weight of Eq. 10."""
     min_deviation: Positive = 0.01
     """Floor on the deviation of the latent noise."""
     residual: bool = True
     """Whether the network predicts what tuned biases leave over, or the whole rating."""
+    profile_biases: bool = True
+    """Whether those biases are first corrected from the ratings and words of each side's other reviews."""
     head_l2: Weight = 3.0
     """Penalty on the rating head's weights, against the sum of squared errors: it fades as data grows."""
     id_l2: Weight = 0.1
@@ -137,7 +147,7 @@ class GiantConfig:
 
 @dataclass
 class Config:
-    model: Literal["auto", "giant", "lightgcn"] = "auto"
+    model: Literal["auto", TextModel, "mf", "biases", RankingModel] = "auto"
     """`auto` is GIANT for data with text, else LightGCN."""
     seed: Annotated[int, Within(0, 2**32 - 1)] = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -177,156 +187,14 @@ class Config:
 
     def parameters(self) -> dict[str, Any]:
         """Flat settings for a tracker. The trained model's own go by their plain names."""
-        unused = () if self.model == "giant" else ("giant.",)
-        flat = _flatten(asdict(self))
-        return {
-            key.removeprefix(f"{self.model}."): value for key, value in flat if not key.startswith(unused)
-        }
+        unused = () if self.model in RATING_NETWORKS else ("giant.",)
+        flat, own = flatten(asdict(self)), SECTIONS[self.model]
+        return {key.removeprefix(f"{own}."): value for key, value in flat if not key.startswith(unused)}
 
 
-BPR_DEFAULTS = {
-    "margin": 0,
-    "positives": "users",
-    "negatives": 128,
-    "epochs": 60,
-    "patience": 20,
-    "learning_rate": 0.15,
-    "warm_up": 0.15,
-    "l2": 1e-4,
-}
-"""They replace the softmax loss's defaults where `lightgcn.loss` is `bpr`."""
-_INCIDENTAL = ("device", "layout", "memory_gb", "checkpoint_seconds")
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "paper": {
-        "lightgcn": {
-            "loss": "bpr",
-            "negatives": 1,
-            "group_size": 1,
-            "batch_size": 2048,
-            "epochs": 1000,
-            "patience": 50,
-            "learning_rate": 0.001,
-            "decay": False,
-            "warm_up": 0,
-            "small_graph_edges": 0,
-            "l2": 1e-4,
-        },
-        "giant": {
-            "k": 64,
-            "prior_effort": 1,
-            "beta": 0.01,
-            "residual": False,
-            "head_l2": 0,
-            "id_l2": 0,
-            "standardise": False,
-            "min_word_count": 1,
-            "word_dim": 300,
-            "max_words": 400,
-            "max_user_reviews": 100,
-            "max_item_reviews": 100,
-            "batch_size": 64,
-            "run_length": 1,
-            "epochs": 10,
-            "learning_rate": 0.001,
-            "decay": False,
-            "l2": 1e-3,
-        },
-    }
-}
-
-
-def build_config(
-    preset: str | None = None, file: str | None = None, assignments: Iterable[str] = ()
-) -> Config:
-    """The defaults, then a preset, then a YAML file, then `key=value` assignments."""
-    if preset is not None and preset not in PRESETS:
-        raise GiantError(f"unknown preset {preset!r}: choose from {', '.join(PRESETS)}")
-    changes = list(_flatten(PRESETS[preset])) if preset else []
-    if file is not None:
-        changes += _flatten(_read_yaml(Location.of(file)))
-    for assignment in assignments:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise GiantError(f"--set takes key=value, not {assignment!r}")
-        changes.append((key.strip(), value.strip()))
-
-    config = Config()
-    # The model goes first, because it decides what a plain name such as `epochs` means.
-    changes.sort(key=lambda change: change[0].lower() != "model")
-    _apply(config, changes)
-    if config.lightgcn.loss == "bpr":
-        _apply(config, [*_flatten({"lightgcn": BPR_DEFAULTS}), *changes])
-    if config.model != "lightgcn" and config.lightgcn.dim != 2 * config.giant.filters:
-        raise GiantError(
-            "lightgcn.dim must be twice giant.filters, since GIANT's encoder starts at the centroids"
-        )
-    return config
-
-
-def _apply(config: Config, changes: list[tuple[str, Any]]) -> None:
-    for key, value in changes:
-        owner, name, kind = _find(config, key)
-        setattr(owner, name, _convert(key, value, kind))
-
-
-def _read_yaml(file: Location) -> Mapping[str, Any]:
-    if not file.exists():
-        raise GiantError(f"no settings file at {file}")
-    try:
-        settings = yaml.safe_load(file.read_bytes()) or {}
-    except yaml.YAMLError as error:
-        raise GiantError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
-    if not isinstance(settings, dict):
-        raise GiantError(f"{file} must hold `name: value` lines")
-    return settings
-
-
-def _flatten(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+def flatten(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in settings.items():
         if isinstance(value, dict):
-            yield from ((f"{key}.{name}", inner) for name, inner in value.items())
+            yield from ((f"{key}.{name}", inner) for name, inner in flatten(value))
         else:
             yield str(key), value
-
-
-def _find(config: Config, key: str) -> tuple[object, str, Any]:
-    """The object that holds a setting, its name there, and its type."""
-    known: dict[str, tuple[object, str, Any]] = {}
-    for outer in fields(config):
-        section = getattr(config, outer.name)
-        if is_dataclass(section):
-            known |= {
-                f"{outer.name}.{each.name}": (section, each.name, each.type) for each in fields(section)
-            }
-        else:
-            known[outer.name] = (config, outer.name, outer.type)
-    own = "giant" if config.model == "auto" else config.model
-    for candidate in (key, f"{own}.{key}"):
-        if candidate.lower() in known:
-            return known[candidate.lower()]
-    close = [name for name in known if name.endswith(f".{key}")] or difflib.get_close_matches(
-        key if "." in key else f"{own}.{key}", known, n=1, cutoff=0.8
-    )
-    hint = f"did you mean {close[0]}?" if close else "docs/settings.md lists them"
-    raise GiantError(f"unknown setting {key!r} for --model {own}: {hint}")
-
-
-def _convert(key: str, value: object, kind: Any) -> object:
-    text = "" if value is None else str(value)
-    if kind is str:
-        return text
-    if kind is bool or get_origin(kind) is Literal:
-        choices = {str(choice).lower(): choice for choice in get_args(kind) or (True, False)}
-        if text.lower() not in choices:
-            raise GiantError(f"{key} must be one of {', '.join(choices)}, not {text!r}")
-        return choices[text.lower()]
-    number_type, (low, high) = get_args(kind)
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not low <= number <= high or (number_type is int and not number.is_integer()):
-        noun = "a whole number" if number_type is int else "a number"
-        raise GiantError(f"{key} must be {noun} from {low:g} to {high:g}, not {text!r}")
-    return number_type(number)

@@ -14,7 +14,8 @@ from giant_dist.formats.folder import Manifest
 from giant_dist.formats.model import ARRAYS, MODEL
 from giant_dist.formats.pairs import pair_ids
 from giant_dist.formats.storage import Location
-from giant_dist.models.scoring import UNKNOWN, Ranker, Rater
+from giant_dist.models.ranker import Ranker
+from giant_dist.models.scoring import UNKNOWN, Rater
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -72,6 +73,10 @@ class Recommender:
         if explainer := self._explainer:
             row["user_topic"], row["item_topic"] = map(explainer.words_of, explainer.topics(user, item))
         return row
+
+    def topics(self) -> list[dict[str, Any]]:
+        """Each `topic` that some node has, with its count of `users` and `items` and its `words`."""
+        return self._explainer.describe_topics() if self._explainer else []
 
     def recommend_table(self, user_id: str, k: int = 10) -> pa.Table:
         """`recommend`, as an Arrow table."""

@@ -18,6 +18,7 @@ from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_SCRATCH = "GIANT_DIST_SCRATCH"
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -66,9 +67,12 @@ def _init(**options: Any) -> None:
 @contextmanager
 def connect(workers: int) -> Iterator[Path | None]:
     """Yields a scratch folder that all workers share if Ray is private, else None."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield Path(os.environ[_SCRATCH]) if _SCRATCH in os.environ else None
+        return
     if in_cluster():
         try:
-            _init(ignore_reinit_error=True)
+            _init()
         except ConnectionError as error:
             raise GiantError(f"cannot reach the Ray cluster in RAY_ADDRESS: {error}") from None
         yield None
@@ -78,7 +82,7 @@ def connect(workers: int) -> Iterator[Path | None]:
     defaults = PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
     with (
         tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch,
-        patch.dict(os.environ, defaults | dict(os.environ)),
+        patch.dict(os.environ, defaults | dict(os.environ) | {_SCRATCH: scratch}),
     ):
         import ray
         from ray._private import ray_constants

@@ -10,7 +10,6 @@ from unittest.mock import patch
 
 import ray
 import ray.train.torch
-import torch
 import torch.distributed as dist
 from ray.exceptions import RayError
 from ray.train.backend import Backend
@@ -18,17 +17,16 @@ from ray.train.torch import TorchConfig
 from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 from ray.train.v2.api.exceptions import TrainingFailedError
 from ray.train.v2.torch.torch_trainer import TorchTrainer
-from threadpoolctl import threadpool_limits
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.dataset import DATASET
-from giant_dist.formats.folder import Manifest
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
 from giant_dist.training.environment import tune_environment
-from giant_dist.training.pipeline import Job, train_model
+from giant_dist.training.job import Job, Work
+from giant_dist.training.resources import use_cores
 from giant_dist.training.tracking import Tracker
-from ray_jobs.capacity import find_room
+from ray_jobs.capacity import Room, find_room
 from ray_jobs.cluster import connect
 from ray_jobs.faults import Supervisor, final_error, naming_lasting_faults, releasing_reservation
 from ray_jobs.relay import Relay, deliver, new_mailbox
@@ -85,7 +83,7 @@ def _refuse_unshared(job: Job, proof: Location) -> None:
     )
 
 
-def _work(job: Job, proof: Location, mailbox: Any, cores: int) -> Manifest | None:
+def _work(work: Work, job: Job, proof: Location, mailbox: Any, cores: int) -> Any:
     context = ray.train.get_context()
     world = World(
         ray.train.torch.get_device(),
@@ -93,13 +91,11 @@ def _work(job: Job, proof: Location, mailbox: Any, cores: int) -> Manifest | Non
         context.get_world_size(),
         context.get_node_rank(),
     )
-    # Ray gives every worker one thread, whatever it reserved.
-    torch.set_num_threads(cores)
-    threadpool_limits(cores)
+    use_cores(cores)
     with naming_lasting_faults():
         _refuse_unshared(job, proof)
         world.gather(None)
-        return train_model(job, world, Relay(mailbox, world.size) if world.leads else Tracker())
+        return work(job, world, Relay(mailbox, world.size) if world.leads else Tracker())
 
 
 def _timeouts(request: Request) -> dict[str, str]:
@@ -113,10 +109,10 @@ def _timeouts(request: Request) -> dict[str, str]:
     return {name: os.environ.get(name, str(value)) for name, value in seconds.items()}
 
 
-def run_on_ray(request: Request, job: Job, tracker: Tracker) -> Manifest | None:
+def run_on_ray(request: Request, work: Work, job: Job, tracker: Tracker, room: Room | None = None) -> Any:
     tracker.begin(f"Starting {request.workers} Ray worker{'s' * (request.workers > 1)}")
     with connect(request.workers) as scratch:
-        room = find_room(request, job.config.device, tracker)
+        room = room or find_room(request, job.config.device, tracker)
         backend = "nccl" if room.slot.gpu else "gloo"
         rendezvous = TorchConfig(backend, timeout_s=COLLECTIVE_TIMEOUT_SECONDS)
         if scratch:
@@ -125,7 +121,7 @@ def run_on_ray(request: Request, job: Job, tracker: Tracker) -> Manifest | None:
         proof = storage / name / "shared"
         proof.write_bytes(b"")
         trainer = _Trainer(
-            partial(_work, job, proof, mailbox, room.slot.cores),
+            partial(_work, work, job, proof, mailbox, room.slot.cores),
             torch_config=rendezvous,
             scaling_config=ScalingConfig(
                 num_workers=request.workers if scratch else (request.fewest, request.workers),

@@ -3,6 +3,7 @@
 import random
 import re
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
-from giant_dist.config import build_config
+from giant_dist.configure import build_config
 from giant_dist.formats.dataset import DATASET, SCHEMAS, SPLITS, Dataset
 from giant_dist.formats.folder import Output
 from giant_dist.formats.model import MODEL
 from giant_dist.formats.storage import Location, digest
 from giant_dist.parallel.world import World
-from giant_dist.training.launch import run_in_process, settle
-from giant_dist.training.pipeline import Job
+from giant_dist.training.job import Job, run_in_process
+from giant_dist.training.launch import settle
+from giant_dist.training.pipeline import train_model
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
 
@@ -101,7 +103,7 @@ def write_dataset(path, rows):
 def stages_of(dataset, work, *settings, world=None, tracker=None):
     config = settle(build_config(assignments=settings), dataset)
     return Stages(
-        dataset, config, Location.of(work), world or World(torch.device("cpu")), tracker or Tracker()
+        Job(dataset, config, Location.of(work)), world or World(torch.device("cpu")), tracker or Tracker()
     )
 
 
@@ -109,7 +111,11 @@ def train_in_process(dataset, path, *settings, preset=None, tracker=None):
     config = settle(build_config(preset, assignments=settings), dataset)
     output = Output(Location.of(path), MODEL, "test", overwrite=False)
     output.begin()
-    output.commit(run_in_process(Job(dataset, config, output.work, output.target), tracker or Tracker()))
+    output.commit(
+        run_in_process(
+            partial(train_model, output.target), Job(dataset, config, output.work), tracker or Tracker()
+        )
+    )
     return path
 
 

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from giant_dist.config import BPR_DEFAULTS, Config, build_config
+from giant_dist.config import Config
+from giant_dist.configure import build_config
 from giant_dist.errors import GiantError
+from giant_dist.presets import BPR_DEFAULTS
 
 
 def test_later_sources_win_and_plain_names_mean_the_chosen_model(tmp_path):

@@ -4,13 +4,15 @@ from giant_dist.cli.run import run
 from giant_dist.cli.ui import ui
 from giant_dist.cli.use import evaluate, explain, predict, recommend
 from giant_dist.console import new_app, run_app
+from ray_jobs.compare import compare
 from ray_jobs.train import train
+from ray_jobs.tune import tune
 from spark_jobs.preprocess import preprocess
 from spark_jobs.synthesize import synthesize
 
 app = new_app()
 app.info.help = "Train explainable recommenders from reviews."
-for command in (run, preprocess, synthesize, train, evaluate, recommend, explain, predict, ui):
+for command in (run, preprocess, synthesize, train, tune, compare, evaluate, recommend, explain, predict, ui):
     app.command()(command)
 
 

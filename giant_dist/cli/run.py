@@ -5,21 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ray_jobs import options
 from ray_jobs.request import Request
-from ray_jobs.train import (
-    Assignments,
-    ConfigFile,
-    Device,
-    MinWorkers,
-    Model,
-    Patience,
-    Preset,
-    Retries,
-    WordVectors,
-    Workers,
-    read_options,
-    train_with,
-)
+from ray_jobs.train import train_with
 from spark_jobs.preprocess import preprocess
 from spark_jobs.settings import SplitMethod
 
@@ -36,25 +24,28 @@ def run(
     columns: Annotated[str | None, Option(help="user=..,item=..,rating=..,time=..,text=..")] = None,
     date_format: Annotated[str | None, Option(help="How dates are written, such as %d/%m/%Y.")] = None,
     encoding: Annotated[str, Option(help="The encoding of the text files.")] = "utf-8",
-    model: Model = None,
-    workers: Workers = 1,
-    min_workers: MinWorkers = None,
-    retries: Retries = Request.retries,
-    patience: Patience = Request.patience,
-    device: Device = None,
-    preset: Preset = None,
-    config: ConfigFile = None,
-    assignments: Assignments = None,
-    word_vectors: WordVectors = None,
+    model: options.Model = None,
+    workers: options.Workers = 1,
+    min_workers: options.MinWorkers = None,
+    retries: options.Retries = Request.retries,
+    patience: options.Patience = Request.patience,
+    device: options.Device = None,
+    preset: options.Preset = None,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    word_vectors: options.WordVectors = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished data set and model.")] = False,
 ) -> None:
     """Preprocess and train in one go. For more options, run the two steps on their own."""
+    from giant_dist.configure import config_of
     from giant_dist.data.sample import write_sample
     from giant_dist.formats.storage import Location
     from ray_jobs.cluster import refuse_if_lost
 
-    settings = read_options(
-        preset, config, assignments, model=model, device=device, word_vectors=word_vectors
+    settings = config_of(
+        options.read_options(
+            preset, config, assignments, model=model, device=device, word_vectors=word_vectors
+        )
     )
     request = Request(workers, min_workers, retries, patience)
     refuse_if_lost(Location.of(out))

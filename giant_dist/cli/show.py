@@ -47,6 +47,13 @@ def recommendations(user: str, rows: list[Row]) -> str:
     return "\n".join(lines)
 
 
+def topics(rows: list[Row]) -> list[str]:
+    return [
+        "Topic {topic:>3}: {users:,} users, {items:,} items: ".format(**row) + _line(", ".join(row["words"]))
+        for row in rows
+    ]
+
+
 def explanation(row: Row) -> str:
     lines = [_heading(row)]
     if row["fallback"]:

@@ -18,9 +18,17 @@ def evaluate(model: ModelFolder, as_json: AsJson = False) -> None:
     from giant_dist.evaluation.table import metrics_table
     from giant_dist.formats.model import METRICS
     from giant_dist.formats.storage import Location
+    from giant_dist.recommender import Recommender
 
-    table = metrics_table(Location.of(model), ("valid", "test"))
-    print(json.dumps((Location.of(model) / METRICS).read_json(), indent=2) if as_json else table)
+    topics = Recommender.load(model).topics()
+    if as_json:
+        print(json.dumps((Location.of(model) / METRICS).read_json() | {"topics": topics}, indent=2))
+    else:
+        print(
+            "\n".join(
+                [metrics_table(Location.of(model), ("valid", "test"), further=True), *show.topics(topics)]
+            )
+        )
 
 
 def recommend(

@@ -23,30 +23,28 @@ class Pairs:
     target: np.ndarray
 
 
-def deal_pairs(
-    splits: Splits, target: np.ndarray, has_words: np.ndarray, user_cap: int, item_cap: int
-) -> tuple[Pairs, Arrays]:
-    """From a value of `target` and `has_words` for each of this worker's training rows.
-
-    The arrays hold every review's `group`, and every node's `profile`: a fixed random choice of its
-    reviews that have words.
-    """
-    train, world, review = splits.train, splits.world, splits.review_numbers()
-    _, first, inverse = np.unique(
-        pair_key(train.user, train.original), return_index=True, return_inverse=True
-    )
-    group = review[first][inverse]
+def deal_pairs(splits: Splits, target: np.ndarray) -> tuple[Pairs, ByItem, np.ndarray]:
+    """From a `target` for each of this worker's training rows. Also how the rows moved, and their groups."""
+    train, (first, inverse) = splits.train, splits.train.groups()
+    group = splits.review_numbers()[first][inverse]
     del first, inverse
-    luck = np.where(has_words, train.draw(salt=1) * 2**31, -1).astype(np.int32)
     by_item = ByItem(splits, train.item)
     moved = (by_item.move(column).values for column in (train.user, train.item, group, target))
-    pairs = Pairs(by_item.first, *moved)
+    return Pairs(by_item.first, *moved), by_item, group
+
+
+def choose_profiles(
+    splits: Splits, by_item: ByItem, group: np.ndarray, has_words: np.ndarray, user_cap: int, item_cap: int
+) -> Arrays:
+    """Every review's `group`, and every node's `profile`: a fixed random choice of its reviews with words."""
+    train, world, review = splits.train, splits.world, splits.review_numbers()
+    luck = np.where(has_words, train.draw(salt=1) * 2**31, -1).astype(np.int32)
     profiles = joined_rows(
         world,
         _choose(splits.by_user(review, train.user), luck, user_cap),
         _choose(by_item.move(review), by_item.move(luck).values, item_cap),
     )
-    return pairs, profiles.arrays("profile") | {"group": joined(world, group)}
+    return profiles.arrays("profile") | {"group": joined(world, group)}
 
 
 def _choose(reviews: Ragged, luck: np.ndarray, cap: int) -> Ragged:

@@ -4,11 +4,12 @@ A *node* is a user's number, or an item's number plus the number of users. A *re
 in the whole data set's training rows.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from giant_dist.data.hashing import pair_key, uniform
+from giant_dist.data.hashing import fixed_sample, pair_key, uniform
 from giant_dist.errors import GiantError
 from giant_dist.formats.arrays import Ragged
 from giant_dist.formats.dataset import SPLITS, Dataset
@@ -29,11 +30,19 @@ class Rows:
     original: np.ndarray
     """Equal, within one user's rows, for a review and its copies."""
 
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in cls.__annotations__))
+
     def __len__(self) -> int:
         return len(self.user)
 
     def __getitem__(self, chosen: np.ndarray) -> "Rows":
         return Rows(self.user[chosen], self.item[chosen], self.rating[chosen], self.original[chosen])
+
+    def groups(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first row of each group of copies, and each row's group."""
+        return np.unique(pair_key(self.user, self.original), return_index=True, return_inverse=True)[1:]
 
     def draw(self, salt: int) -> np.ndarray:
         """A number in [0, 1) for each row, shared by copies."""
@@ -49,9 +58,15 @@ class Splits:
         self.users, self.items, self.nodes = users, items, users + items
         self.train, self.valid, self.test = train, valid, test
         self.world, self.own = world, world.share(users)
-        self.first_review, self.reviews = world.locate(len(train))
+        self.first_review = world.locate(len(train))[0]
         self.counts = dict(zip(SPLITS, world.sum([len(train), len(valid), len(test)]).tolist(), strict=True))
+        self.chosen: tuple[np.ndarray, np.ndarray] | None = None
+        """In a sample: the data set's numbers of the users and of the items, which are numbered anew."""
         self.rated = not np.isnan(world.concatenate(train.rating[:1])).any()
+
+    def renumber(self, side: int, numbers: np.ndarray) -> np.ndarray:
+        """From the data set's numbers of users (side 0) or items (1). Those that a sample lacks get -1."""
+        return numbers if self.chosen is None else _places(self.chosen[side], numbers)
 
     def review_numbers(self) -> np.ndarray:
         return np.arange(self.first_review, self.first_review + len(self.train), dtype=np.int32)
@@ -79,11 +94,42 @@ class Splits:
         return self.by_user(keys.astype(np.int32), keys >> 32)
 
 
-def read_splits(dataset: Dataset, world: World = ALONE) -> Splits:
+def _places(chosen: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    places = chosen.searchsorted(numbers).astype(np.int32)
+    return np.where(np.append(chosen, -1)[places] == numbers, places, -1)
+
+
+def _read(dataset: Dataset, split: str, users: slice, chosen: np.ndarray | None = None) -> Rows:
+    """The rows of a range of users, or only of the `chosen` among them."""
+    parts = [Rows(*(np.empty(0, kind) for kind in ("i4", "i4", "f4", "i4")))]
+    for batch in dataset.batches(f"ratings/{split}", list(Rows.__annotations__), users):
+        rows = Rows(*(column.to_numpy(zero_copy_only=False) for column in batch.columns))
+        parts.append(rows if chosen is None else rows[_places(chosen, rows.user) >= 0])
+    return Rows.joined(parts)
+
+
+def _read_sample(dataset: Dataset, world: World, count: int) -> tuple[list[Rows], np.ndarray, np.ndarray]:
+    """The splits of `count` users, and the data set's numbers of these users and of their items."""
+    counts = dataset.manifest["counts"]
+    users = fixed_sample(counts["users"], count)
+    own, starts = world.share(count), np.append(users, counts["users"])
+    parts = [_read(dataset, split, slice(starts[own.start], starts[own.stop]), users) for split in SPLITS]
+    items = np.flatnonzero(world.sum(np.bincount(Rows.joined(parts).item, minlength=counts["items"])))
+    renumbered = [
+        replace(rows, user=_places(users, rows.user), item=_places(items, rows.item)) for rows in parts
+    ]
+    return renumbered, users, items
+
+
+def read_splits(dataset: Dataset, world: World = ALONE, sample_users: int = 0) -> Splits:
     """Read the rating rows. Where the data set has no validation rows, cut some from its training rows."""
     users, items = (dataset.manifest["counts"][side] for side in ("users", "items"))
-    tables = (dataset.table(f"ratings/{split}", users=world.share(users)) for split in SPLITS)
-    train, valid, test = (Rows(*(column.to_numpy() for column in table.columns)) for table in tables)
+    chosen = None
+    if 0 < sample_users < users:
+        (train, valid, test), of_users, of_items = _read_sample(dataset, world, sample_users)
+        chosen, users, items = (of_users, of_items), len(of_users), len(of_items)
+    else:
+        train, valid, test = (_read(dataset, split, world.share(users)) for split in SPLITS)
     reviews, held_out = world.sum([len(train), len(valid)])
     if not reviews:
         raise GiantError(f"the data set at {dataset.folder} has no training rows")
@@ -91,4 +137,6 @@ def read_splits(dataset: Dataset, world: World = ALONE) -> Splits:
         cut = train.draw(salt=0) < min(OWN_VALIDATION_SHARE, OWN_VALIDATION_ROWS / reviews)
         if world.sum([cut.sum()])[0] < reviews:
             train, valid = train[~cut], train[cut]
-    return Splits(users, items, train, valid, test, world)
+    splits = Splits(users, items, train, valid, test, world)
+    splits.chosen = chosen
+    return splits

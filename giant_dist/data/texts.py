@@ -1,5 +1,6 @@
 """The training reviews' tokens and texts, copied from Parquet into mappable files in review order."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numba
 import numpy as np
 import pyarrow as pa
 
+from giant_dist.data.rows import Splits
 from giant_dist.formats.arrays import Ragged, new_array_file
 from giant_dist.formats.dataset import Dataset
 
@@ -15,17 +17,24 @@ _MOST_WINDOWS = 512
 _RUN = pa.schema([("review", pa.int64()), ("value", pa.large_binary())])
 
 
-def copy_tokens(dataset: Dataset, train: Ragged, folder: Path) -> Ragged:
+def copy_tokens(dataset: Dataset, splits: Splits, train: Ragged, folder: Path) -> Ragged:
     """`train` has every user's sorted training items, so a position in it is a review."""
-    return _copy_column(dataset, "tokens", "tokens", train, folder, np.dtype("<u2"))
+    batches = dataset.batches("tokens", ["user", "item", "tokens"])
+    return _copy_column(batches, "tokens", splits, train, folder, np.dtype("<u2"))
 
 
-def copy_texts(dataset: Dataset, train: Ragged, folder: Path) -> Ragged:
-    return _copy_column(dataset, "reviews", "text", train, folder, np.dtype("u1"))
+def copy_texts(dataset: Dataset, splits: Splits, train: Ragged, folder: Path) -> Ragged:
+    batches = dataset.batches("reviews", ["user", "item", "text"])
+    return _copy_column(batches, "text", splits, train, folder, np.dtype("u1"))
 
 
 def _copy_column(
-    dataset: Dataset, table: str, column: str, train: Ragged, folder: Path, dtype: np.dtype
+    batches: Iterable[pa.RecordBatch],
+    column: str,
+    splits: Splits,
+    train: Ragged,
+    folder: Path,
+    dtype: np.dtype,
 ) -> Ragged:
     """Write `column.npy` and its offsets from start to end, by merging sorted runs a window at a time.
 
@@ -34,9 +43,10 @@ def _copy_column(
     """
     count, spill = len(train.values), folder / f"{column}.runs"
     with pa.ipc.new_stream(str(spill), _RUN) as writer:
-        for batch in dataset.batches(table, ["user", "item", column]):
+        for batch in batches:
+            pairs = (splits.renumber(side, batch[side].to_numpy()) for side in range(2))
             # Only rows of `train` pass, so neither held-out reviews nor training's own cut are copied.
-            reviews = _find(train.values, train.offsets, batch["user"].to_numpy(), batch["item"].to_numpy())
+            reviews = _find(train.values, train.offsets, *pairs)
             order = np.argsort(reviews)[(reviews < 0).sum() :]
             values = batch[column].take(order).cast(pa.large_binary()).fill_null(b"")
             writer.write(pa.record_batch([reviews[order], values], _RUN))
@@ -62,7 +72,7 @@ def _copy_column(
 def _find(train: np.ndarray, offsets: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
     reviews = np.empty(len(users), np.int64)
     for at in range(len(users)):
-        low, high = offsets[users[at]], offsets[users[at] + 1]
+        low, high = offsets[max(users[at], 0)], offsets[users[at] + 1]
         place = low + np.searchsorted(train[low:high], items[at])
         reviews[at] = place if place < high and train[place] == items[at] else -1
     return reviews

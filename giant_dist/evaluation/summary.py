@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from giant_dist.config import Config
 from giant_dist.data.rows import Rows, Splits
-from giant_dist.evaluation.metrics import RankingTest, rating_metrics
+from giant_dist.evaluation.metrics import Scores, on_all, rating_scores
+from giant_dist.evaluation.ranking import RankingTest, SampledTest
 from giant_dist.formats.arrays import Arrays
+from giant_dist.models.ranker import Ranker
 from giant_dist.models.scoring import UNKNOWN, Rater
 from giant_dist.parallel.shards import RowShards
 from giant_dist.parallel.snapshots import Snapshot, read_nodes
@@ -15,58 +18,86 @@ PAIRS_PER_FETCH = 1 << 17
 MEAN_PREDICTION_SAMPLE = 100_000
 
 
+def _named(prefix: str, scores: Scores) -> Scores:
+    return {prefix + name: values for name, values in scores.items()}
+
+
 class Scorer:
     """Scores exactly what serving would answer, from stored models of which each worker reads a shard."""
 
-    def __init__(self, splits: Splits, ranker: Snapshot) -> None:
-        self._splits, self._ranker = splits, ranker
-        self._shards = RowShards(splits.nodes, splits.world)
+    def __init__(self, splits: Splits, config: Config, ranker: Snapshot, rater: Snapshot | None) -> None:
+        self._splits, self._config, self._shards = splits, config, RowShards(splits.nodes, splits.world)
+        self._ranker, self._rater = self._shard(ranker, "vectors", "reviews"), rater and self._of_rater(rater)
 
     def _shard(self, model: Snapshot, *names: str) -> Arrays:
         return {name: read_nodes(model, name, self._shards.own) for name in names}
 
-    def ranking(self, test: RankingTest) -> tuple[dict[str, float], dict[str, float]]:
-        """The model's metrics, and popularity's."""
-        fetched = self._shards.fetch(self._shard(self._ranker, "vectors", "reviews"), test.nodes)
-        vectors, reviews = fetched.values()
-        return test.metrics(vectors, reviews), test.metrics(
-            vectors, reviews * (test.nodes >= self._splits.users)
-        )
+    def _of_rater(self, rater: Snapshot) -> tuple[Snapshot, Arrays]:
+        return rater, self._shard(rater, "bias", "factors")
 
-    def predict(self, rater: Snapshot, rows: Rows) -> np.ndarray:
-        shard = self._shard(rater, "bias", "factors") | self._shard(self._ranker, "reviews")
-        scale, head, predicted = rater["scale"], rater["head"], []
-        for chunk in np.array_split(
-            np.arange(len(rows)), max(self._splits.world.gather(len(rows))) // PAIRS_PER_FETCH + 1
-        ):
-            nodes, places = np.unique(
-                self._splits.nodes_of(rows.user[chunk], rows.item[chunk]), return_inverse=True
-            )
-            bias, factors, reviews = self._shards.fetch(shard, nodes).values()
-            pairs = np.split(np.where(reviews[places] > 0, places, UNKNOWN), 2)
-            predicted.append(Rater.of_nodes(scale, bias, factors, head).predict(*pairs))
+    def _fetch(self, shard: Arrays, users: np.ndarray, items: np.ndarray) -> tuple[Arrays, np.ndarray]:
+        """The rows of these users and items, and the place of each user, then of each item, among them."""
+        nodes, places = np.unique(self._splits.nodes_of(users, items), return_inverse=True)
+        return self._shards.fetch(shard | {"reviews": self._ranker["reviews"]}, nodes), places
+
+    def _predict(self, rater: tuple[Snapshot, Arrays], users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        (stored, shard), predicted = rater, []
+        fetches = max(self._splits.world.gather(len(users))) // PAIRS_PER_FETCH + 1
+        for chunk in np.array_split(np.arange(len(users)), fetches):
+            found, places = self._fetch(shard, users[chunk], items[chunk])
+            pairs = np.split(np.where(found["reviews"][places] > 0, places, UNKNOWN), 2)
+            model = Rater.of_nodes(stored["scale"], found["bias"], found["factors"], stored["head"])
+            predicted.append(model.predict(*pairs))
         return np.concatenate(predicted)
 
-    def mean_prediction(self, rater: Snapshot) -> float:
+    def _errors(self, rater: tuple[Snapshot, Arrays], rows: Rows) -> Scores:
+        return rating_scores(self._predict(rater, rows.user, rows.item), rows, self._splits.world)
+
+    def _sampled(self, rows: Rows) -> Scores:
+        """By the ranking model, and by predicted rating, as in the GIANT paper."""
+        test = SampledTest(
+            self._splits, rows[self._splits.world.sample(len(rows), self._config.validation_sample)]
+        )
+        users, items = test.users, test.items
+        found, places = self._fetch(self._ranker, users, items.ravel())
+        ranker = Ranker(found["vectors"], found["vectors"], found["reviews"], found["reviews"])
+        ranked = ranker.score(places[: len(users)], places[len(users) :].reshape(items.shape))
+        scores = _named("sampled_", test.scores(ranked))
+        if self._rater:
+            rated = self._predict(self._rater, users.repeat(items.shape[1]), items.ravel())
+            scores |= _named("by_rating_", test.scores(rated.reshape(items.shape)))
+        return scores
+
+    def _ranking_test(self, split: str) -> tuple[RankingTest, Arrays]:
+        test = RankingTest(self._splits, split, self._config.evaluation_users)
+        return test, self._shards.fetch(self._ranker, test.nodes)
+
+    def scores(self, split: str) -> Scores:
+        """The model's, on a split that has rows."""
+        rows, (test, nodes) = getattr(self._splits, split), self._ranking_test(split)
+        return (
+            (self._errors(self._rater, rows) if self._rater else {})
+            | test.scores(**nodes)
+            | self._sampled(rows)
+        )
+
+    def mean_prediction(self) -> float | None:
         splits = self._splits
         sample = splits.train[splits.world.sample(len(splits.train), MEAN_PREDICTION_SAMPLE)]
-        return splits.mean(self.predict(rater, sample))
+        return splits.mean(self._predict(self._rater, sample.user, sample.item)) if self._rater else None
 
-    def metrics(self, rater: Snapshot | None, biases: Snapshot | None, most_users: int) -> dict[str, Any]:
+    def metrics(self, biases: Snapshot | None) -> dict[str, Any]:
         """A split without rows has none."""
         splits = self._splits
         baselines: dict[str, dict[str, object]] = {"popularity": {}}
         metrics: dict[str, Any] = {"valid": {}, "test": {}, "baselines": baselines}
-        for split in ("valid", "test"):
-            rows: Rows = getattr(splits, split)
-            if not splits.counts[split]:
-                continue
-            if rater and biases:
-                metrics[split], baselines.setdefault("biases", {})[split] = (
-                    rating_metrics(self.predict(model, rows), rows.rating, splits.world)
-                    for model in (rater, biases)
-                )
-            test = RankingTest(splits, split, most_users)
-            ranked, baselines["popularity"][split] = self.ranking(test)
-            metrics[split] |= ranked | {"rows": splits.counts[split], "ranked_users": len(test.users)}
+        for split in filter(splits.counts.get, ("valid", "test")):
+            if biases:
+                errors = self._errors(self._of_rater(biases), getattr(splits, split))
+                baselines.setdefault("biases", {})[split] = on_all(errors)
+            test, nodes = self._ranking_test(split)
+            nodes["reviews"] *= test.nodes >= splits.users  # An unknown user gets the popular items.
+            baselines["popularity"][split] = on_all(test.scores(**nodes))
+            sizes = {"rows": splits.counts[split], "ranked_users": len(test.users)}
+            metrics[split] = on_all(self.scores(split)) | sizes
         return metrics

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +50,17 @@ class Explainer:
 
     def words_of(self, topic: int) -> list[str]:
         return [self._vocabulary.words[word] for word in self._word_numbers(topic)]
+
+    def describe_topics(self) -> list[dict[str, Any]]:
+        users, items = (
+            np.bincount(topics + 1, minlength=len(self._topic_words) + 1)[1:].tolist()
+            for topics in (self._user_topic, self._item_topic)
+        )
+        return [
+            {"topic": topic, "users": users[topic], "items": items[topic], "words": self.words_of(topic)}
+            for topic in range(len(users))
+            if users[topic] or items[topic]
+        ]
 
     def quotes(self, user: int, item: int) -> list[Quote]:
         """Up to three sentences about `item`. The user's own review is never quoted."""

@@ -28,6 +28,7 @@ def save_arrays(folder: Location, arrays: Mapping[str, np.ndarray]) -> None:
 def save_pieces(file: Location, shape: tuple[int, ...], pieces: Iterator[np.ndarray]) -> None:
     """Write an `.npy` file of `shape` from its rows, which need never be in memory together."""
     first = next(pieces)
+    file.parent.mkdir()
     with file.filesystem.open_output_stream(file.path) as stream:
         np.lib.format.write_array_header_1_0(
             stream, {"descr": first.dtype.str, "fortran_order": False, "shape": shape}

@@ -7,7 +7,11 @@ WEIGHTS = "weights"
 CONFIG = "config.yaml"
 METRICS = "metrics.json"
 CURVES = "curves.json"
+SEARCH = "search.json"
 
 MODEL = Kind(
-    noun="model", format="giant-dist-model", version=1, entries=(ARRAYS, WEIGHTS, CONFIG, METRICS, CURVES)
+    noun="model",
+    format="giant-dist-model",
+    version=1,
+    entries=(ARRAYS, WEIGHTS, CONFIG, METRICS, CURVES, SEARCH),
 )

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from giant_dist.data.rows import Rows, Splits
+from giant_dist.parallel.world import ALONE, World
 
 SWEEPS = 10
 FOLDS = 10
@@ -83,6 +84,16 @@ def cross_fitted(splits: Splits, shrinkage: tuple[float, float]) -> np.ndarray:
         if splits.mean(inside) < 1:
             predicted[inside] = fit_biases(splits, shrinkage, ~inside).predict(splits.train[inside])
     return predicted
+
+
+def share_that_holds(added: np.ndarray, errors: np.ndarray, world: World = ALONE, trust: float = 0) -> float:
+    """The multiple of `added`, from 0 to 1, that best explains held-out `errors`.
+
+    `trust` counts as that many further rows on which all of it held.
+    """
+    explained, size, rows = world.sum([added @ errors, added @ added, len(added)])
+    weight = rows / max(rows + trust, 1)
+    return float(np.clip(1 - weight + weight * explained / max(size, 1e-12), 0, 1))
 
 
 @numba.njit(cache=True, nogil=True)

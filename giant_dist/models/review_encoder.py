@@ -22,7 +22,7 @@ def row_table(rows: Tensor) -> nn.Embedding:
     return nn.Embedding.from_pretrained(rows, freeze=False, sparse=True)
 
 
-class ReviewEncoder(nn.Module):
+class ReviewConvolution(nn.Module):
     def __init__(self, words: int, config: GiantConfig, bfloat16: bool) -> None:
         super().__init__()
         self.rounds_table = bfloat16
@@ -36,11 +36,6 @@ class ReviewEncoder(nn.Module):
         ]
         self.taps = nn.Parameter(torch.cat(taps, 1))
         self.bias = nn.Parameter(torch.zeros(self.dim))
-        self.attention = nn.Sequential(
-            nn.Linear(self.dim, config.attention_dim),
-            nn.ReLU(),
-            nn.Linear(config.attention_dim, 1, bias=False),
-        )
 
     def encode(self, reviews: Reviews) -> Tensor:
         """[reviews, dim]"""
@@ -48,6 +43,16 @@ class ReviewEncoder(nn.Module):
         return (
             conv_max(table, reviews.tokens, reviews.offsets, WIDTHS, self.rounds_table).flatten(1) + self.bias
         ).relu()
+
+
+class ReviewEncoder(ReviewConvolution):
+    def __init__(self, words: int, config: GiantConfig, bfloat16: bool) -> None:
+        super().__init__(words, config, bfloat16)
+        self.attention = nn.Sequential(
+            nn.Linear(self.dim, config.attention_dim),
+            nn.ReLU(),
+            nn.Linear(config.attention_dim, 1, bias=False),
+        )
 
     def forward(self, batch: ProfileBatch) -> Tensor:
         """[queries, dim]"""

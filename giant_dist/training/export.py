@@ -14,17 +14,15 @@ from giant_dist.formats.dataset import SPLITS, Dataset
 from giant_dist.formats.model import ARRAYS, WEIGHTS
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.node_copy import joined_rows
-from giant_dist.parallel.snapshots import Snapshot
-from giant_dist.training.stages import WEIGHT_PREFIX, Stages
+from giant_dist.training.stage_store import WEIGHT_PREFIX
+from giant_dist.training.stages import TARGET, Stages
 
 TOPIC_SAMPLE_REVIEWS = 100_000
 
 
-def export_arrays(
-    stages: Stages, results: list[Snapshot], word_vectors: np.ndarray | None, target: Location
-) -> list[str]:
+def export_arrays(stages: Stages, word_vectors: np.ndarray | None, target: Location) -> list[str]:
     """Every worker brings its rows. The leader writes, and returns the names of the arrays for serving."""
-    splits, world, explains = stages.splits, stages.world, stages.config.model == "giant"
+    splits, world, explains = stages.splits, stages.world, stages.explains
     # What a user has reviewed, in any split, is never recommended again.
     reviewed = joined_rows(world, splits.items_by_user(*SPLITS))
     if explains:
@@ -39,8 +37,8 @@ def export_arrays(
         save_arrays(target / ARRAYS, _topics(stages, tokens, word_vectors))
         with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
             save_arrays(target / ARRAYS, _quotable(stages, by_item, Path(scratch)))
-    for result in results:
-        for name in result:
+    for result in filter(None, (stages.ranker, stages.network if explains else stages.rater)):
+        for name in set(result) - {TARGET}:
             folder = target / (WEIGHTS if name.startswith(WEIGHT_PREFIX) else ARRAYS)
             file = folder / f"{name.removeprefix(WEIGHT_PREFIX)}.npy"
             save_pieces(file, result.shape(name), result.pieces(name))
@@ -59,14 +57,14 @@ def _catalogue(dataset: Dataset) -> Arrays:
 def _quotable(stages: Stages, by_item: Ragged, scratch: Path) -> Arrays:
     """The training reviews' texts and authors, and each item's reviews that have text."""
     train = stages.training_items
-    texts = copy_texts(stages.dataset, train, scratch)
+    texts = copy_texts(stages.dataset, stages.splits, train, scratch)
     by_item = by_item.where((texts.offsets[1:] > texts.offsets[:-1])[by_item.values])
     authors = np.repeat(np.arange(len(train), dtype=np.int32), train.lengths)
     return texts.arrays("text") | by_item.arrays("reviews_by_item") | {"review_user": authors}
 
 
 def _topics(stages: Stages, tokens: Ragged, given_vectors: np.ndarray | None) -> Arrays:
-    train, giant, words = stages.training_items, stages.giant, stages.dataset.table("vocabulary")["word"]
+    train, giant, words = stages.training_items, stages.network, stages.dataset.table("vocabulary")["word"]
     reviews = np.flatnonzero(tokens.offsets[1:] > tokens.offsets[:-1])
     reviews = reviews[fixed_sample(len(reviews), TOPIC_SAMPLE_REVIEWS)]
     weights = tf_idf(tokens.take(reviews), words.to_pylist())

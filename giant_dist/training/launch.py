@@ -1,38 +1,32 @@
 """What surrounds training in the process that the user started: checks, the output folder, MLflow."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Any
 
-from giant_dist.config import Config
+from giant_dist.config import TEXT_MODELS, Config
 from giant_dist.console import say
 from giant_dist.errors import GiantError
 from giant_dist.formats.dataset import Dataset
-from giant_dist.formats.folder import MANIFEST, Manifest, Output
+from giant_dist.formats.folder import MANIFEST, Kind, Manifest, Output
 from giant_dist.formats.model import CURVES, METRICS, MODEL
 from giant_dist.formats.storage import Location, digest
-from giant_dist.training.mlflow_run import MlflowRun, Record, tracking_uri
-from giant_dist.training.tracking import ConsoleTracker, Tracker
+from giant_dist.training.job import Job, Runner, run_in_process
+from giant_dist.training.mlflow_run import MlflowRun, Record, as_texts, tracking_uri
+from giant_dist.training.tracking import ConsoleTracker
 
-if TYPE_CHECKING:
-    from giant_dist.training.pipeline import Job
-
-Runner = Callable[["Job", Tracker], Manifest | None]
 _UNSENT = "mlflow-unsent-"
-
-
-def run_in_process(job: "Job", tracker: Tracker) -> Manifest | None:
-    from giant_dist.parallel.world import World, choose_device
-    from giant_dist.training.pipeline import train_model
-
-    return train_model(job, World(choose_device(job.config.device)), tracker)
 
 
 def settle(config: Config, dataset: Dataset) -> Config:
     """Choose the model where that was left open, and refuse one that the data cannot train."""
     has_words = dataset.manifest["counts"]["tokens"] > 0
-    if config.model == "giant" and not has_words:
-        raise GiantError(f"GIANT needs review text, and {dataset.folder} has none: use --model lightgcn")
+    if config.model in TEXT_MODELS and not has_words:
+        raise GiantError(
+            f"{config.model} needs review text, and {dataset.folder} has none: use --model lightgcn"
+        )
     if config.model == "auto" and not has_words:
         say("The data set has no review text, so LightGCN is trained alone and nothing is explained")
     model = ("giant" if has_words else "lightgcn") if config.model == "auto" else config.model
@@ -45,63 +39,72 @@ def launch(
 ) -> None:
     """Train into `out`, going on from an interrupted run of the same data and settings."""
     config = settle(config, dataset)
-    output = Output(out, MODEL, digest(dataset.fingerprint, config.outcome()), overwrite)
+    if output := open_output(out, MODEL, digest(dataset.fingerprint, config.outcome()), overwrite):
+        with recorded(output, dataset, config.parameters()) as run:
+            commit(output, run, write_model(Job(dataset, config, output.work), output, run, runner))
+
+
+def open_output(out: Location, kind: Kind, job: str, overwrite: bool) -> Output | None:
+    """Begin to write `out`, unless it already holds the result."""
+    output = Output(out, kind, job, overwrite)
     for file in out.children():
         if file.name.startswith(_UNSENT):
-            _send_late(file, out)
+            _send_late(file, output)
     if output.done:
-        say(f"{out} already holds this model")
-        return
+        say(f"{out} already holds this {kind.noun}")
+        return None
     output.begin()
-    memo = output.work / f"mlflow-run-{output.job}.json"
-    with (
-        tracking_uri(out.parent) as uri,
-        MlflowRun(uri, _record(dataset, config, output, memo), memo) as run,
-        ConsoleTracker(run.log) as tracker,
-    ):
-        # Only now, so that MLflow starts while torch is imported.
-        from giant_dist.training.pipeline import Job
-
-        run.check()
-        facts = runner(Job(dataset, config, output.work, output.target), tracker)
-        assert facts is not None
-        # A kill may have cost the last points before a checkpoint.
-        for stage, curve in (output.target / CURVES).read_json().items():
-            for point in curve:
-                tracker.log(stage, point.pop("step"), point)
-        run.log(0, (output.target / METRICS).read_json())
-        run.save(out / f"{_UNSENT}{run.record.key}.json")
-        output.commit({**facts, "mlflow_run": run.record.id})
-    _name_run(out, run.record)
+    return output
 
 
-def _record(dataset: Dataset, config: Config, output: Output, memo: Location) -> Record:
-    """The interrupted run's record, or a new one."""
-    earlier = memo.read_json() if memo.exists() else None
-    if isinstance(earlier, dict):
-        return Record(**earlier)
+@contextmanager
+def recorded(output: Output, dataset: Dataset, parameters: Mapping[str, Any]) -> Iterator[MlflowRun]:
+    """The interrupted command's run in MLflow, or a new one."""
+    out, memo = output.folder, output.work / f"mlflow-run-{output.job}.json"
     tags = {
         "dataset": str(dataset.folder),
         "dataset_fingerprint": dataset.fingerprint,
-        "model_folder": str(output.folder),
+        "model_folder": str(out),
     }
-    parameters = {name: str(value) for name, value in config.parameters().items()}
-    # Earlier versions kept only the run's id.
-    return Record(output.folder.name, parameters, tags, output.job, id=earlier)
+    with tracking_uri(out.parent) as uri:
+        record = Record(out.name, as_texts(parameters), tags, output.job)
+        if uri.startswith("sqlite"):
+            record.artifact_root = str(out.parent / "mlruns")
+        with MlflowRun(uri, Record.of_json(memo.read_json()) if memo.exists() else record, memo) as run:
+            yield run
+    _name_run(output, run.record)
 
 
-def _send_late(file: Location, out: Location) -> None:
+def write_model(job: Job, output: Output, run: MlflowRun, runner: Runner) -> Manifest:
+    """Train, write the model's files and log its metrics. Returns the facts for the manifest."""
+    # Only now, so that MLflow starts while torch is imported.
+    from giant_dist.training.pipeline import train_model
+
+    run.check()
+    with ConsoleTracker(run.log) as tracker:
+        facts: Manifest = runner(partial(train_model, output.target), job, tracker)
+    run.log_curves((output.target / CURVES).read_json())
+    run.log(0, (output.target / METRICS).read_json())
+    return facts
+
+
+def commit(output: Output, run: MlflowRun, facts: Manifest) -> None:
+    run.save(output.folder / f"{_UNSENT}{run.record.key}.json")
+    output.commit({**facts, "mlflow_run": run.record.id})
+
+
+def _send_late(file: Location, output: Output) -> None:
     """Deliver a finished run that met an outage."""
-    record = Record(**file.read_json())
-    with tracking_uri(out.parent) as uri, MlflowRun(uri, record, file):
+    record = Record.of_json(file.read_json())
+    with tracking_uri(output.folder.parent) as uri, MlflowRun(uri, record, file):
         pass
-    _name_run(out, record)
+    _name_run(output, record)
     if not file.exists():
         say(f"MLflow now has all of run {record.id}")
 
 
-def _name_run(out: Location, record: Record) -> None:
+def _name_run(output: Output, record: Record) -> None:
     """Put the run's id into a manifest that was written before MLflow gave one."""
-    manifest = MODEL.manifest_in(out)
+    manifest = output.kind.manifest_in(output.folder)
     if manifest and manifest["job"] == record.job and record.id and not manifest["mlflow_run"]:
-        (out / MANIFEST).write_json(manifest | {"mlflow_run": record.id})
+        (output.folder / MANIFEST).write_json(manifest | {"mlflow_run": record.id})

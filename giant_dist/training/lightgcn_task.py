@@ -10,7 +10,7 @@ import torch
 from giant_dist.config import Config
 from giant_dist.data.graph import EdgeBatch, Graph
 from giant_dist.data.rows import Splits
-from giant_dist.evaluation.metrics import CUTOFF, RankingTest
+from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
 from giant_dist.formats.arrays import Arrays
 from giant_dist.models.lightgcn import LightGCN
 from giant_dist.ops.propagation import FusedLayers
@@ -34,7 +34,7 @@ class LightGCNTask:
             validate_every=epoch,
             learning_rate=settings.learning_rate,
             decay=settings.decay,
-            objective=f"valid_recall_at_{CUTOFF}",
+            objective=f"valid_{OBJECTIVE}",
             maximize=True,
             warm_up=settings.warm_up,
             patience=settings.patience,
@@ -74,5 +74,4 @@ class LightGCNTask:
         return {"vectors": vectors, "reviews": reviews}
 
     def validate(self) -> dict[str, float]:
-        metrics = self._test.metrics(**self.describe(self._test.nodes)) if self._test else {}
-        return {f"valid_{name}": value for name, value in metrics.items()}
+        return self._test.curve_point(**self.describe(self._test.nodes)) if self._test else {}

@@ -64,7 +64,14 @@ class Trainer:
         self.optimizer.step(step + 1, self.task.schedule.rate(step))
         return {name: value.detach() for name, value in terms.items()}
 
-    def fit(self, name: str, tracker: Tracker, folder: Location, checkpoint_seconds: float) -> Progress:
+    def fit(
+        self,
+        name: str,
+        tracker: Tracker,
+        folder: Location,
+        checkpoint_seconds: float,
+        stop_file: Location | None = None,
+    ) -> Progress:
         """Train from the last checkpoint, if there is one, and leave the best weights in the model."""
         task, schedule, world = self.task, self.task.schedule, self.world
         checkpoints = Checkpoints(
@@ -80,6 +87,8 @@ class Trainer:
 
         pace = Pace(progress.step, checkpoint_seconds, world)
         while not progress.is_over(schedule):
+            if stop_file and world.from_leader(stop_file.exists):
+                raise GiantError(f"{name}: stopped at step {progress.step}")
             due = schedule.next_validation(progress.step)
             self._burst(name, min(progress.step + pace.steps, due), progress, tracker)
             if progress.step == due:

@@ -1,85 +1,82 @@
-"""Runs the stages and scores the result."""
+"""What a run does on its workers: the stages, their scores, and the model's files."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Any
 
 import torch
 
-from giant_dist.config import Config
 from giant_dist.evaluation.summary import Scorer
 from giant_dist.explain.topics import read_vectors
 from giant_dist.formats import model as files
-from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.folder import Manifest
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
 from giant_dist.training.export import export_arrays
+from giant_dist.training.job import Job
 from giant_dist.training.memory import release_freed_memory
 from giant_dist.training.resources import fit_to_workers
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
 
 
-@dataclass(frozen=True)
-class Job:
-    dataset: Dataset
-    config: Config
-    work: Location
-    """Checkpoints and finished stages."""
-    target: Location
-    """Where the model's files go."""
-
-
-def train_model(job: Job, world: World, tracker: Tracker) -> Manifest | None:
-    """Run on every worker. The leader writes the files, and returns the facts for the manifest."""
-    config, explains, vectors = job.config, job.config.model == "giant", None
+def open_stages(job: Job, world: World, tracker: Tracker) -> Stages:
+    """In a layout that fits the workers."""
     if world.device.index is not None:
         torch.cuda.set_device(world.device)
-    if explains and config.word_vectors and world.leads:
+    fitted = fit_to_workers(job.counts, job.config, world)
+    if job.config.layout == "auto" and fitted.layout == "columns":
+        tracker.say("LightGCN does not fit in one worker's memory, so its columns are split among them")
+    return Stages(replace(job, config=fitted), world, tracker)
+
+
+def _scorer(stages: Stages) -> Scorer:
+    """Train all that the model consists of, and begin the stage that scores it."""
+    ranker, rater, _ = stages.ranker, stages.rater, stages.explains and stages.network
+    stages.tracker.begin("Evaluating")
+    return Scorer(stages.splits, stages.config, ranker, rater)
+
+
+def _clusters(stages: Stages) -> dict[str, Any]:
+    return {"clusters": stages.network.facts["clusters"]} if stages.explains else {}
+
+
+def score_model(split: str, job: Job, world: World, tracker: Tracker) -> dict[str, Any]:
+    """Train, and return the `scores` on one split with the `curves` and `clusters`. No model is written."""
+    stages = open_stages(job, world, tracker)
+    scores = {name: values.tolist() for name, values in _scorer(stages).scores(split).items()}
+    tracker.end("")
+    return {"scores": scores, "curves": stages.curves, **_clusters(stages)}
+
+
+def train_model(target: Location, job: Job, world: World, tracker: Tracker) -> Manifest | None:
+    """The leader writes the model's files into `target`, and returns the facts for the manifest."""
+    stages, config, vectors = open_stages(job, world, tracker), job.config, None
+    if stages.explains and config.word_vectors and world.leads:
         # Read before training, so that a bad file costs no hours.
         words = job.dataset.table("vocabulary", ["word"])["word"].to_pylist()
         vectors = read_vectors(Location.of(config.word_vectors), words)
 
-    fitted = fit_to_workers(job.dataset.manifest["counts"], config, world)
-    if config.layout == "auto" and fitted.layout == "columns":
-        tracker.say("LightGCN does not fit in one worker's memory, so its columns are split among them")
-
-    stages = Stages(job.dataset, fitted, job.work, world, tracker)
-    results, curves = [stages.ranker], {"lightgcn": stages.ranker.facts["curve"]}
-    rater = biases = stages.biases if stages.splits.rated else None
-    if explains:
-        results.append(stages.giant)
-        rater = biases and stages.giant
-        curves |= {"prior_lightgcn": stages.prior_graph.facts["curve"], "giant": stages.giant.facts["curve"]}
-    elif biases:
-        results.append(biases)
-
-    tracker.begin("Evaluating")
-    scorer = Scorer(stages.splits, stages.ranker)
-    metrics, mean = (
-        scorer.metrics(rater, biases, config.evaluation_users),
-        rater and scorer.mean_prediction(rater),
-    )
-    if explains:
-        metrics["clusters"] = stages.giant.facts["clusters"] | {
-            "nodes_without_edges": stages.prior.facts["nodes_without_edges"]
-        }
+    scorer = _scorer(stages)
+    metrics = scorer.metrics(stages.biases if stages.splits.rated else None) | _clusters(stages)
+    mean = scorer.mean_prediction()
+    del scorer
     release_freed_memory()
     tracker.end("")
 
     tracker.begin("Writing the model")
-    names = export_arrays(stages, results, vectors, job.target)
+    names = export_arrays(stages, vectors, target)
     if not world.leads:
         return None
-    (job.target / files.CONFIG).write_bytes(config.to_yaml().encode())
-    (job.target / files.METRICS).write_json(metrics)
-    (job.target / files.CURVES).write_json(curves)
+    (target / files.CONFIG).write_bytes(config.to_yaml().encode())
+    (target / files.METRICS).write_json(metrics)
+    (target / files.CURVES).write_json(stages.curves)
     tracker.end("")
     return {
         "model": config.model,
         "dataset_fingerprint": job.dataset.fingerprint,
         "counts": job.dataset.manifest["counts"],
         "rates": stages.splits.rated,
-        "explains": explains,
+        "explains": stages.explains,
         "mean_prediction": mean,
         "arrays": names,
     }

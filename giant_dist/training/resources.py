@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from giant_dist.config import Config
 from giant_dist.errors import GiantError
@@ -13,6 +14,12 @@ from giant_dist.parallel.world import World
 from giant_dist.training.sizing import GB, Counts, Need, Sizing, choose_layout
 
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+def use_cores(cores: int) -> None:
+    """Ray gives every worker one thread, whatever it reserved."""
+    torch.set_num_threads(cores)
+    threadpool_limits(cores)
 
 
 def worker_memory(config: Config, device: torch.device, sharing: int) -> Need:

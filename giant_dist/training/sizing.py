@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from giant_dist.config import Config
+from giant_dist.config import TEXT_MODELS, Config
 from giant_dist.errors import GiantError
 
 GB = 1e9
@@ -41,7 +41,7 @@ class Sizing:
         self._counts, self._config, self._workers, self._on_gpu = counts, config, workers, on_gpu
         self._nodes, self._reviews = counts["users"] + counts["items"], counts["train"]
         self._float = 8 if config.precision == "float64" else 4
-        self._explains = config.model == "giant"
+        self._explains = config.model in TEXT_MODELS
 
     def _need(self, host: float, device: float = 0) -> Need:
         host += _PROCESS + 16 * self._counts["kept"] / self._workers

@@ -1,150 +1,145 @@
-"""The stages between a data set and a model. Every worker runs them all, in the same order.
+"""The stages that predict ratings and find topics, on top of those that rank."""
 
-A stage hands its result on through storage: each worker writes its part, and later reads what it needs.
-"""
-
-import math
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
-from functools import cached_property
+from dataclasses import asdict
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 
-from giant_dist.config import Config
-from giant_dist.data.graph import Graph, choose_edges
-from giant_dist.data.pairs import deal_pairs
-from giant_dist.data.rows import read_splits
+from giant_dist.config import RATING_NETWORKS, TEXT_MODELS
+from giant_dist.data.graph import choose_edges
+from giant_dist.data.pairs import choose_profiles, deal_pairs
 from giant_dist.data.texts import copy_tokens
-from giant_dist.evaluation.metrics import cluster_agreement
-from giant_dist.formats.arrays import Ragged
-from giant_dist.formats.dataset import Dataset
-from giant_dist.formats.storage import Location, digest
-from giant_dist.models.biases import cross_fitted, fit_biases, rating_scale, tune_shrinkage
+from giant_dist.evaluation.clusters import cluster_metrics
+from giant_dist.formats.arrays import Arrays, Ragged
+from giant_dist.formats.storage import Location
+from giant_dist.models.biases import (
+    Biases,
+    cross_fitted,
+    fit_biases,
+    rating_scale,
+    share_that_holds,
+    tune_shrinkage,
+)
+from giant_dist.models.factorisation import InnerProduct
 from giant_dist.models.prior import SAMPLE_NODES, Prior, fit_prior
-from giant_dist.parallel.node_copy import joined_rows, per_node
+from giant_dist.models.profile_biases import ProfileRegression, fit_tone
+from giant_dist.ops.word_bags import WordBags
+from giant_dist.parallel.node_copy import per_node
 from giant_dist.parallel.snapshots import Block, Snapshot, by_side, read_nodes
-from giant_dist.parallel.world import World
 from giant_dist.training.giant_task import GiantTask
-from giant_dist.training.lightgcn_task import LightGCNTask
-from giant_dist.training.loop import Task, Trainer
 from giant_dist.training.memory import release_freed_memory
-from giant_dist.training.tracking import Tracker
+from giant_dist.training.ranking_stages import RankingStages
+from giant_dist.training.rating_task import RatingTask
+from giant_dist.training.stage_store import WEIGHT_PREFIX, Result
+from giant_dist.training.topic_study import coherences, removal_curves
 
-WEIGHT_PREFIX = "weight."
+TARGET = "target"
+TRUSTED_ROWS = 5000
+"""The correction is small, so few validation rows say little about it: it starts with this many in favour."""
+TITLES = {"giant": "GIANT", "narre": "NARRE", "mf": "Matrix factorisation"}
 
-Result = tuple[Mapping[str, np.ndarray | Block], dict[str, Any]]
-"""A stage's arrays and its facts, with a `note` for the user among them."""
 
+class Stages(RankingStages):
+    @property
+    def explains(self) -> bool:
+        return self.config.model in TEXT_MODELS
 
-class Stages:
-    """A stage's result is stored under a digest of all that it depends on.
+    @property
+    def rater(self) -> Snapshot | None:
+        """The model's `Rater`."""
+        if not self.splits.rated:
+            return None
+        return self.network if self.config.model in RATING_NETWORKS else self.biases
 
-    A run that is started again therefore skips what is finished, and never meets the results or the
-    checkpoints of other data or settings.
-    """
+    def _of_biases(self, biases: Biases, target: np.ndarray) -> dict[str, np.ndarray | Block]:
+        """A `Rater`'s arrays, and the `target`: what biases that never saw a training row leave of it."""
+        splits = self.splits
+        return {
+            "scale": rating_scale(splits),
+            "user_bias": Block(biases.user, (splits.own.start, 0)),
+            "item_bias": biases.item,
+            "user_factors": np.zeros((splits.users, 0)),
+            "item_factors": np.zeros((splits.items, 0)),
+            "head": np.zeros(0),
+            TARGET: Block(target.astype(self.config.float_type), (splits.first_review, 0)),
+        }
 
-    def __init__(
-        self, dataset: Dataset, config: Config, work: Location, world: World, tracker: Tracker
-    ) -> None:
-        self.dataset, self.config = dataset, config
-        self._work, self.world, self._tracker = work, world, tracker
-        self.splits = read_splits(dataset, world)
-        self._own = world.share(self.splits.nodes)
-        self._common = (
-            dataset.fingerprint,
-            config.seed,
-            config.precision,
-            config.validation_sample,
-            config.max_steps,
-        )
-
-    def _stage(self, title: str, key: object, compute: Callable[[Location], Result]) -> Snapshot:
-        """`compute` gets a folder for checkpoints."""
-        folder, world = self._work / digest(title, self._common, key), self.world
-        self._tracker.begin(title)
-        finished = world.from_leader(lambda: Snapshot.exists(folder / "result"))
-        if not finished:
-            arrays, facts = compute(folder / "checkpoints")
-            Snapshot.save(folder / "result", arrays.items(), facts, world)
-            del arrays
-            world.from_leader((folder / "checkpoints").delete)
-            release_freed_memory()
-        result = Snapshot(folder / "result")
-        self._tracker.end("kept from the interrupted run" if finished else result.facts["note"])
-        return result
-
-    def _fit(self, name: str, task: Task, checkpoints: Location) -> dict[str, Any]:
-        progress = Trainer(task, self.world).fit(
-            name, self._tracker, checkpoints, self.config.checkpoint_seconds
-        )
-        release_freed_memory()
-        note = f"step {progress.kept_step:,} of {progress.step:,} kept"
-        if progress.kept_score is not None:
-            note += f", {task.schedule.objective} {progress.kept_score:.4f}"
-        return {"note": note, "curve": progress.history}
+    def _own_target(self, biases: Snapshot) -> np.ndarray:
+        first = self.splits.first_review
+        return biases.read(TARGET, slice(first, first + len(self.splits.train)))
 
     @cached_property
     def biases(self) -> Snapshot:
-        """A `Rater`'s arrays, for data with ratings."""
-
         def compute(_: Location) -> Result:
             splits, shrinkage = self.splits, tune_shrinkage(self.splits)
-            fitted = fit_biases(splits, shrinkage)
-            arrays: dict[str, np.ndarray | Block] = {
-                "scale": rating_scale(splits),
-                "user_bias": Block(fitted.user, (splits.own.start, 0)),
-                "item_bias": fitted.item,
-                "user_factors": np.zeros((splits.users, 0)),
-                "item_factors": np.zeros((splits.items, 0)),
-                "head": np.zeros(0),
-            }
+            left = splits.train.rating - cross_fitted(splits, shrinkage)
             note = "shrinkage {:.3g} for users, {:.3g} for items".format(*shrinkage)
-            return arrays, {"note": note, "shrinkage": shrinkage}
+            return self._of_biases(fit_biases(splits, shrinkage), left), {"note": note}
 
-        return self._stage("Biases", None, compute)
-
-    def lightgcn(self, name: str, edges: np.ndarray | None, key: object, effort: float = 1) -> Snapshot:
-        """A `Ranker`'s arrays."""
-        settings = replace(self.config.lightgcn, epochs=math.ceil(effort * self.config.lightgcn.epochs))
-
-        def compute(checkpoints: Location) -> Result:
-            task = LightGCNTask(
-                self.splits, Graph(self.splits, edges), replace(self.config, lightgcn=settings)
-            )
-            facts = self._fit(name, task, checkpoints)
-            return by_side(task.describe(np.r_[self._own]), self._own, self.splits.users), facts
-
-        title = "LightGCN" if name == "lightgcn" else "LightGCN for the prior"
-        return self._stage(title, (asdict(settings), key), compute)
+        return self.stage("Biases", "cross-fitted", compute)
 
     @cached_property
-    def ranker(self) -> Snapshot:
-        """LightGCN on all training rows. It ranks far better than predicted ratings do."""
-        return self.lightgcn("lightgcn", None, "all")
+    def profile_biases(self) -> Snapshot:
+        """The biases with their correction, and each word's `tone`."""
+        splits, plain = self.splits, self.biases
+
+        def compute(_: Location) -> Result:
+            low, mean, high = plain["scale"]
+            rarity = WordBags.rarity(self.word_counts, self.dataset.manifest["counts"]["train"])
+            tone, left = fit_tone(splits, self.tokens, rarity), self._own_target(plain)
+            added = ProfileRegression(splits, self.tokens, rarity, tone, high).fit(left.astype(np.float64))
+            first, valid = splits.own.start, splits.valid
+            before = Biases(mean, first, plain.read("user_bias", splits.own), plain["item_bias"])
+            share = share_that_holds(
+                Biases(0, first, added.user, added.item).predict(valid),
+                valid.rating - before.predict(valid).clip(low, high),
+                self.world,
+                trust=TRUSTED_ROWS,
+            )
+            after = Biases(mean, first, before.user + share * added.user, before.item + share * added.item)
+            arrays = self._of_biases(after, left - share * added.rows)
+            return arrays, {"note": f"{share:.0%} of the correction holds"}
+
+        return self.stage("Biases from profiles", None, compute)
+
+    @property
+    def baseline(self) -> Snapshot | None:
+        """What the network adds to."""
+        if not self.splits.rated:
+            return None
+        corrected = self.config.giant.residual and self.config.giant.profile_biases and len(self.word_counts)
+        return self.profile_biases if corrected else self.biases
 
     @cached_property
     def prior_graph(self) -> Snapshot:
         """LightGCN on the edges that the prior uses."""
         rule, effort = self.config.giant.edges, self.config.giant.prior_effort
         edges = choose_edges(self.splits, rule)
-        return self.ranker if edges is None else self.lightgcn("prior_lightgcn", edges, rule, effort)
+        return (
+            self.lightgcn("lightgcn", None, "all")
+            if edges is None
+            else self.lightgcn("prior_lightgcn", edges, rule, effort)
+        )
 
     @cached_property
     def prior(self) -> Snapshot:
+        return self.clusters(self.config.giant.k)
+
+    def clusters(self, k: int) -> Snapshot:
         """The `centroids`. Only nodes with edges take part."""
         graph, settings, world = self.prior_graph, self.config.giant, self.world
 
         def compute(_: Location) -> Result:
-            linked = np.flatnonzero(read_nodes(graph, "reviews", self._own))
+            linked = np.flatnonzero(read_nodes(graph, "reviews", self.own))
             chosen, count = linked[world.sample(len(linked), SAMPLE_NODES)], world.locate(len(linked))[1]
-            points = world.concatenate(read_nodes(graph, "vectors", self._own)[chosen])
+            points = world.concatenate(read_nodes(graph, "vectors", self.own)[chosen])
             prior = world.from_leader(
-                lambda: fit_prior(points, settings.k, settings.prior_width, self.config.seed, world.device)
+                lambda: fit_prior(points, k, settings.prior_width, self.config.seed, world.device)
             )
             alone = self.splits.nodes - count
-            note = f"{settings.k} clusters of {count:,} nodes, {alone:,} without edges left out"
+            note = f"{k} clusters of {count:,} nodes, {alone:,} without edges left out"
             facts = {"note": note, "variance": prior.variance, "nodes_without_edges": alone}
             return {"centroids": prior.centroids.numpy()}, facts
 
@@ -152,70 +147,87 @@ class Stages:
             asdict(self.config.lightgcn),
             settings.edges,
             settings.prior_effort,
-            settings.k,
+            k,
             settings.prior_width,
         )
-        return self._stage("K-Means", key, compute)
+        return self.stage("K-Means", key, compute)
 
     @cached_property
-    def training_items(self) -> Ragged:
-        """Every user's training items, so that a position is a review."""
-        return joined_rows(self.world, self.splits.items_by_user("train"))
+    def word_counts(self) -> np.ndarray:
+        return self.dataset.table("vocabulary", ["count"])["count"].to_numpy()
 
     @cached_property
     def tokens(self) -> Ragged:
         """The token store, by training review."""
-        train = self.training_items
-        copied = per_node(self.world, lambda folder: folder and copy_tokens(self.dataset, train, folder))
-        return Ragged.named("tokens", copied)
+        copy = partial(copy_tokens, self.dataset, self.splits, self.training_items)
+        return Ragged.named("tokens", per_node(self.world, lambda folder: folder and copy(folder)))
+
+    def _base(self) -> tuple[Arrays, np.ndarray]:
+        """What the network adds to, for this worker's nodes, and what is left of its training ratings."""
+        base, ratings = {"bias": np.zeros(self.own.stop - self.own.start)}, self.splits.train.rating
+        if not (baseline := self.baseline):
+            return base, ratings
+        base["scale"] = baseline["scale"]
+        if self.config.giant.residual:
+            return base | {"bias": read_nodes(baseline, "bias", self.own)}, self._own_target(baseline)
+        return base, (ratings - base["scale"][1]).astype(self.config.float_type)
 
     def giant_task(self) -> GiantTask:
-        splits, settings, tokens, own = self.splits, self.config.giant, self.tokens, self._own
-        base, target = {"bias": np.zeros(own.stop - own.start)}, splits.train.rating
-        if splits.rated:
-            base["scale"] = baseline = self.biases["scale"]
-            if settings.residual:
-                base["bias"] = read_nodes(self.biases, "bias", own)
-            target = target - (
-                cross_fitted(splits, self.biases.facts["shrinkage"]) if settings.residual else baseline[1]
-            )
+        splits, settings, tokens = self.splits, self.config.giant, self.tokens
+        base, target = self._base()
         has_words = np.diff(tokens.offsets[splits.first_review :][: len(splits.train) + 1]) > 0
+        pairs, by_item, group = deal_pairs(splits, target)
         caps = settings.max_user_reviews, settings.max_item_reviews
-        pairs, inputs = deal_pairs(splits, target.astype(self.config.float_type), has_words, *caps)
-        del target
+        inputs = choose_profiles(splits, by_item, group, has_words, *caps) | tokens.arrays("tokens")
+        del target, by_item, group
         release_freed_memory()
         prior = Prior(torch.from_numpy(self.prior["centroids"]), self.prior.facts["variance"])
-        base["embeddings"] = read_nodes(self.prior_graph, "vectors", own)
-        counts = self.dataset.table("vocabulary", ["count"])["count"].to_numpy()
-        words = int((counts >= settings.min_word_count).sum()) + 1
-        return GiantTask(splits, pairs, inputs | tokens.arrays("tokens"), words, base, prior, self.config)
+        base["embeddings"] = read_nodes(self.prior_graph, "vectors", self.own)
+        words = int((self.word_counts >= settings.min_word_count).sum()) + 1
+        return GiantTask(splits, pairs, inputs, words, base, prior, self.config)
+
+    def factorisation_task(self) -> RatingTask:
+        base, target = self._base()
+        build = partial(InnerProduct, config=self.config.giant)
+        return RatingTask(self.splits, deal_pairs(self.splits, target)[0], base, build, self.config)
+
+    def _topics(self, task: GiantTask, nodes: Arrays, valid: Arrays, share: float) -> Result:
+        """The arrays that explanations need, and the measures of the topics."""
+        words = self.dataset.table("vocabulary", ["word"])["word"].to_pylist()
+        clusters: dict[str, Any] = cluster_metrics(
+            nodes["topic"], nodes.pop("cluster"), self.config.giant.k, self.world
+        )
+        clusters["nodes_without_edges"] = self.prior.facts["nodes_without_edges"]
+        clusters["coherence"] = coherences(task, valid, words)
+        if self.splits.rated and len(task.valid):
+            clusters["comprehensiveness"] = removal_curves(task, valid, self.splits.users, share)
+        review_topic = Block(task.review_topics(), (self.splits.first_review, 0))
+        return {"review_topic": review_topic, "topic_factors": task.topic_factors()}, {"clusters": clusters}
 
     @cached_property
-    def giant(self) -> Snapshot:
-        """The network's weights, the topics of users, items and reviews, and a `Rater`'s arrays."""
+    def network(self) -> Snapshot:
+        """The network's weights, a `Rater`'s arrays, and the topics of users, items and reviews."""
+        name, baseline = self.config.model, self.baseline
 
         def compute(checkpoints: Location) -> Result:
-            task, splits = self.giant_task(), self.splits
-            facts = self._fit("giant", task, checkpoints)
-            described = task.describe(np.r_[self._own])
-            facts["clusters"] = cluster_agreement(
-                described["topic"], described.pop("cluster"), self.config.giant.k, self.world
-            )
-            arrays: dict[str, np.ndarray | Block] = {
-                "review_topic": Block(task.review_topics(), (splits.first_review, 0)),
-                **by_side(
-                    described if splits.rated else {"topic": described["topic"]}, self._own, splits.users
-                ),
-            }
-            if splits.rated:
-                arrays |= {"scale": self.biases["scale"], "head": task.held_out()[1]}
-            for name, weight in task.model.state_dict().items():
-                values = weight.cpu().numpy()
-                arrays[WEIGHT_PREFIX + name] = (
-                    Block(values, task.corners[name]) if name in task.corners else values
-                )
-            return arrays, facts
+            task = self.giant_task() if self.explains else self.factorisation_task()
+            facts = self.fit(name, task, checkpoints)
+            rating, topics = ["factors", "bias"] * self.splits.rated, ["topic", "cluster"] * self.explains
+            valid = task.describe_valid(*rating, *topics, *["text", "latent"] * self.explains)
+            nodes = task.describe(np.r_[self.own], *rating, *topics, *["lead"] * self.explains)
+            share = task.share(valid) if baseline else 0
+            arrays: dict[str, np.ndarray | Block] = {}
+            if baseline:
+                arrays |= {"scale": baseline["scale"], "head": task.head(share)}
+            if isinstance(task, GiantTask):
+                of_topics, measures = self._topics(task, nodes, valid, share)
+                arrays, facts = {**arrays, **of_topics}, facts | measures
+            for weight, tensor in task.model.state_dict().items():
+                values, corner = tensor.cpu().numpy(), task.corners.get(weight)
+                arrays[WEIGHT_PREFIX + weight] = Block(values, corner) if corner else values
+            return arrays | by_side(nodes, self.own, self.splits.users), facts
 
-        # Stages do not nest, so those that this one needs run first.
-        _ = self.prior, self.splits.rated and self.biases
-        return self._stage("GIANT", (asdict(self.config.lightgcn), asdict(self.config.giant)), compute)
+        _ = self.explains and self.prior
+        return self.stage(
+            TITLES.get(name, name), (asdict(self.config.lightgcn), asdict(self.config.giant)), compute
+        )

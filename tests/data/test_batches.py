@@ -6,7 +6,7 @@ import pytest
 
 from giant_dist.data import texts
 from giant_dist.data.order import RunOrder
-from giant_dist.data.pairs import deal_pairs
+from giant_dist.data.pairs import choose_profiles, deal_pairs
 from giant_dist.data.rows import read_splits
 from giant_dist.data.texts import copy_texts, copy_tokens
 from giant_dist.formats.arrays import Ragged
@@ -26,7 +26,9 @@ def test_an_epoch_takes_every_row_once_and_a_step_depends_on_its_number_alone(ro
 def test_profiles_are_capped_and_hold_only_their_nodes_reviews_with_words(tmp_path):
     splits = read_splits(write_dataset(tmp_path / "set", awkward_rows()))
     has_words = np.arange(len(splits.train)) % 4 > 0
-    profiles = Ragged.named("profile", deal_pairs(splits, splits.train.rating, has_words, 3, 5)[1])
+    profiles = Ragged.named(
+        "profile", choose_profiles(splits, *deal_pairs(splits, splits.train.rating)[1:], has_words, 3, 5)
+    )
     for node in range(splits.nodes):
         is_user = node < splits.users
         own = has_words & (splits.train.user == node if is_user else splits.train.item == node - splits.users)
@@ -53,8 +55,24 @@ def test_training_cuts_its_own_validation_rows_and_copies_none_of_their_text(tmp
     text_of = {(review["user"], review["item"]): review["text"] for review in reviews}
     expected = [text_of[pair] for pair in zip(splits.train.user, splits.train.item, strict=True)]
     words = dataset.table("vocabulary")["word"].to_pylist()
-    tokens = copy_tokens(dataset, splits.items_by_user("train"), Path(tmp_path))
+    tokens = copy_tokens(dataset, splits, splits.items_by_user("train"), Path(tmp_path))
     assert (
         copy_texts(dataset, splits.items_by_user("train"), Path(tmp_path)).strings().to_pylist() == expected
     )
     assert [" ".join(words[word] for word in tokens[row]) for row in range(len(tokens))] == expected
+
+
+def test_a_sample_of_users_has_their_rows_and_tokens_under_new_numbers(shop, tmp_path):
+    whole, sample = read_splits(shop), read_splits(shop, sample_users=7)
+    users, items = sample.chosen
+    kept = np.flatnonzero(np.isin(whole.train.user, users))
+    assert (sample.users, sample.items) == (7, len(items))
+    assert sample.items < whole.items
+    np.testing.assert_array_equal(users[sample.train.user], whole.train.user[kept])
+    np.testing.assert_array_equal(items[sample.train.item], whole.train.item[kept])
+    assert len(sample.test) == np.isin(whole.test.user, users).sum()
+    (tmp_path / "sample").mkdir()
+    expected = copy_tokens(shop, whole, whole.items_by_user("train"), tmp_path).take(kept)
+    tokens = copy_tokens(shop, sample, sample.items_by_user("train"), tmp_path / "sample")
+    np.testing.assert_array_equal(tokens.offsets, expected.offsets)
+    np.testing.assert_array_equal(tokens.values, expected.values)

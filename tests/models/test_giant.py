@@ -20,7 +20,15 @@ def dataset(tmp_path_factory):
 
 @pytest.fixture
 def task(dataset, tmp_path, device):
-    settings = (*QUICK, *CAPS, "precision=float64", "batch_size=1000", "tau=2", "beta=0.7")
+    settings = (
+        *QUICK,
+        *CAPS,
+        "precision=float64",
+        "batch_size=1000",
+        "tau=2",
+        "beta=0.7",
+        "centroid_weight=1",
+    )
     task = stages_of(dataset, tmp_path, *settings, world=World(device)).giant_task()
     torch.manual_seed(0)
     with torch.no_grad():

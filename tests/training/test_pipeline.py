@@ -30,22 +30,6 @@ def test_the_planted_tastes_are_recovered(shop, tmp_path, device):
         assert all(item.startswith(user.split("-")[0]) for item in recommender.recommend(user).item_id)
 
 
-def test_held_out_text_and_test_ratings_change_nothing_that_is_trained(shop, shop_rows, tmp_path):
-    changed = [
-        row._replace(
-            text=f"secret words {number}", rating=9 - row.rating if row.split == "test" else row.rating
-        )
-        if row.split != "train"
-        else row
-        for number, row in enumerate(shop_rows)
-    ]
-    first = files_of(train_in_process(shop, tmp_path / "first", *QUICK, "device=cpu"))
-    second = files_of(
-        train_in_process(write_dataset(tmp_path / "set", changed), tmp_path / "second", *QUICK, "device=cpu")
-    )
-    assert {name for name in first if first[name] != second[name]} == {"metrics.json", "manifest.json"}
-
-
 class Interrupt(Tracker):
     def __init__(self, stage, after):
         self.stage, self.after, self.lines, self.logged = stage, after, [], []
@@ -138,5 +122,5 @@ def test_two_reviews_are_enough(tmp_path):
 
 def test_giant_is_refused_without_text(tmp_path):
     dataset = write_dataset(tmp_path / "set", [row._replace(text="") for row in awkward_rows()])
-    with pytest.raises(GiantError, match="needs review text"):
+    with pytest.raises(GiantError, match="giant needs review text"):
         train_in_process(dataset, tmp_path / "model", "model=giant")

@@ -4,7 +4,7 @@ import re
 import pytest
 import torch
 
-from giant_dist.config import build_config
+from giant_dist.configure import build_config
 from giant_dist.errors import GiantError
 from giant_dist.parallel import shards
 from giant_dist.parallel.world import World

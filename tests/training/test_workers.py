@@ -16,15 +16,16 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from giant_dist.config import build_config
+from giant_dist.configure import build_config
 from giant_dist.data.graph import Graph
 from giant_dist.errors import GiantError
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
 from giant_dist.training.checkpoints import Checkpoints
+from giant_dist.training.job import Job
 from giant_dist.training.lightgcn_task import LightGCNTask
-from giant_dist.training.pipeline import Job, train_model
+from giant_dist.training.pipeline import train_model
 from giant_dist.training.tracking import Tracker
 from tests.support import QUICK, Review, awkward_rows, files_of, stages_of, write_dataset
 
@@ -43,6 +44,7 @@ CASES = {
     "ddp": ("awkward", *EVEN, "layout=ddp"),
     "columns": ("awkward", *EVEN, "layout=columns"),
     "starved": ("awkward", *STARVED, "layout=ddp"),
+    **{name: ("awkward", *EVEN, f"model={name}") for name in ("deepconn", "indivprior", "mf")},
     "tiny": ("tiny", "k=2", "edges=all", "layout=columns"),
 }
 TINY = [
@@ -68,8 +70,8 @@ def train(folder, out, world, dataset, *settings, stop_after=None, base=BASE):
             raise Stop
 
     with patch.object(Checkpoints, "save", save_then_stop), contextlib.suppress(Stop):
-        job = Job(Dataset.open(str(folder / dataset)), config, work, Location.of(folder / out))
-        train_model(job, world, Tracker())
+        job = Job(Dataset.open(str(folder / dataset)), config, work)
+        train_model(Location.of(folder / out), job, world, Tracker())
         assert stop_after is None
 
 

@@ -1,0 +1,103 @@
+"""Ranking metrics on held-out rows. The workers share the work, and all get the result."""
+
+import numpy as np
+
+from giant_dist.data.hashing import pair_key, uniform
+from giant_dist.data.rows import Rows, Splits
+from giant_dist.evaluation.metrics import Scores, means
+from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.dataset import SPLITS
+from giant_dist.models.ranker import Ranker
+
+CUTOFF = 20
+CUTOFFS = (5, 10, 15, CUTOFF)
+OBJECTIVE = f"recall_at_{CUTOFF}"
+NEGATIVES, SAMPLED_CUTOFF = 100, 10
+
+
+def _holds(rows: Ragged, row: np.ndarray, items: np.ndarray) -> np.ndarray:
+    """Whether each of `items` is in its sorted `row` of `rows`."""
+    keys = np.append(pair_key(np.repeat(np.arange(len(rows)), rows.lengths), rows.values), 1 << 62)
+    wanted = pair_key(row, items)
+    return keys[keys.searchsorted(wanted)] == wanted
+
+
+def list_metrics(hits: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Each user's, from the `hits` [users, CUTOFF] of a list and the count of the user's held-out items."""
+    places, found = np.arange(1, CUTOFF + 1), hits.cumsum(1)
+    gains, precisions = 1 / np.log2(places + 1), (hits * found / places).cumsum(1)
+    metrics = {f"ndcg_at_{CUTOFF}": hits @ gains / gains.cumsum()[counts.clip(max=CUTOFF) - 1]}
+    for n in CUTOFFS:
+        metrics[f"precision_at_{n}"] = found[:, n - 1] / n
+        metrics[f"recall_at_{n}"] = found[:, n - 1] / counts
+        metrics[f"map_at_{n}"] = precisions[:, n - 1] / counts.clip(max=n)
+    return metrics
+
+
+class RankingTest:
+    """Full ranking for the users of one held-out split, leaving out their items in earlier splits.
+
+    Each worker ranks its share of the items for all these users. `nodes` are the users, then those items.
+    """
+
+    def __init__(self, splits: Splits, split: str, most_users: int) -> None:
+        self._world = world = splits.world
+        wanted = splits.items_by_user(split)
+        users = np.flatnonzero(wanted.lengths)
+        users = users[world.sample(len(users), most_users)]
+        earlier = splits.items_by_user(*SPLITS[: SPLITS.index(split)])
+        self._wanted, self._earlier = (
+            Ragged.concatenated(world.gather(rows.take(users))) for rows in (wanted, earlier)
+        )
+        self.users, self._items = world.concatenate(users + splits.own.start), world.share(splits.items)
+        self.nodes = np.concatenate([self.users, np.r_[self._items] + splits.users])
+
+    def _best(self, vectors: np.ndarray, reviews: np.ndarray) -> np.ndarray:
+        users, first = len(self.users), self._items.start
+        ranker = Ranker(vectors[:users], vectors[users:], reviews[:users], reviews[users:])
+        lists = (Ragged(rows.values - first, rows.offsets) for rows in (self._earlier, self._wanted))
+        best, scores = ranker.rank(np.arange(users), CUTOFF, *lists)
+        found = self._world.gather((np.where(best < 0, best, best + first), scores))
+        best, scores = map(np.hstack, zip(*found, strict=True))
+        return np.take_along_axis(best, np.argsort(-scores, 1, kind="stable")[:, :CUTOFF], 1)
+
+    def scores(self, vectors: np.ndarray, reviews: np.ndarray) -> Scores:
+        """Means over users, from the vectors and training reviews of `nodes`. A held-out item loses ties."""
+        best = self._best(vectors, reviews)
+        hits = _holds(self._wanted, np.arange(len(best))[:, None], best)
+        return {
+            name: means(each, self.users) for name, each in list_metrics(hits, self._wanted.lengths).items()
+        }
+
+    def curve_point(self, vectors: np.ndarray, reviews: np.ndarray) -> dict[str, float]:
+        scores = self.scores(vectors, reviews)
+        return {f"valid_{name}": float(scores[name][0]) for name in (OBJECTIVE, f"ndcg_at_{CUTOFF}")}
+
+
+class SampledTest:
+    """Each of this worker's held-out `rows` against 100 items that its user has reviewed in no split.
+
+    `items` has the held-out item first. The others are drawn with replacement, by the row's own numbers.
+    """
+
+    def __init__(self, splits: Splits, rows: Rows) -> None:
+        self.users, self._world = rows.user, splits.world
+        reviewed = splits.items_by_user(*SPLITS).take(rows.user - splits.own.start)
+        row, free = np.arange(len(rows))[:, None], (splits.items - reviewed.lengths)[:, None]
+        keys = (uniform(pair_key(rows.user, rows.item), salt=4) * 2**52).astype(np.int64)
+        nth = (uniform(keys[:, None] + np.arange(NEGATIVES), salt=5) * free).astype(np.int64)
+        # The nth free item is n, plus the number of reviewed ones that have at most n free ones below them.
+        owner = np.repeat(row[:, 0], reviewed.lengths)
+        below = pair_key(owner, reviewed.values - (np.arange(len(owner)) - reviewed.offsets[owner]))
+        others = nth + below.searchsorted(pair_key(row, nth), side="right") - reviewed.offsets[row]
+        self.items = np.hstack([rows.item[:, None], np.where(free > 0, others, rows.item[:, None])])
+
+    def scores(self, scores: np.ndarray) -> Scores:
+        """From the scores of `items`. The held-out item loses ties."""
+        place = (scores >= scores[:, :1]).sum(1)
+        hit = place <= SAMPLED_CUTOFF
+        found = {"hit_ratio": hit, "ndcg": hit / np.log2(place + 1)}
+        return {
+            f"{name}_at_{SAMPLED_CUTOFF}": means(each, self.users, self._world)
+            for name, each in found.items()
+        }

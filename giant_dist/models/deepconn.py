@@ -1,0 +1,36 @@
+"""DeepCoNN, from Joint Deep Modeling of Users and Items Using Reviews for Recommendation."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from giant_dist.data.profiles import ProfileBatch
+from giant_dist.models.factorisation import InnerProduct
+from giant_dist.models.narre import Narre
+from giant_dist.models.review_encoder import ReviewConvolution
+from giant_dist.ops import ragged
+
+
+class DocumentEncoder(ReviewConvolution):
+    """A profile is one document, so the maximum over its windows is that over its reviews' maxima."""
+
+    def forward(self, batch: ProfileBatch) -> Tensor:
+        bags = batch.bags
+        starts = bags.node_offsets[bags.query_node]
+        entries, query = ragged.spans(starts, bags.node_offsets[bags.query_node + 1] - starts)
+        kept = bags.entry_group[entries] != bags.query_group[query]
+        offsets = ragged.offsets_of(torch.bincount(query[kept], minlength=len(starts)))
+        reviews = self.encode(batch.reviews)
+        return embedding_bag(
+            bags.entry_review[entries[kept]], reviews, offsets, mode="max", include_last_offset=True
+        )
+
+
+class DeepCoNN(Narre, InnerProduct):
+    """A factorisation machine over both sides' text features. It has no ID features."""
+
+    encoder_type = DocumentEncoder
+
+    def factors(self, ids: Tensor, text: Tensor | float, users: int) -> tuple[Tensor, Tensor]:
+        # The product has no head that starts at zero, so it is the features that start small.
+        return super().factors(0 * ids + text / 8, 0.0, users)

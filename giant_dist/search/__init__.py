@@ -1,0 +1,1 @@
+"""Searching settings, and comparing models. `ray_jobs` runs the trials."""

@@ -1,0 +1,83 @@
+"""Runs the stages between a data set and a model. Every worker runs them all, in the same order.
+
+A stage hands its result on through storage: each worker writes its part, and later reads what it needs.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from giant_dist.data.rows import read_splits
+from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.storage import Location, digest
+from giant_dist.parallel.node_copy import joined_rows
+from giant_dist.parallel.snapshots import Block, Snapshot
+from giant_dist.parallel.world import World
+from giant_dist.training.job import Job
+from giant_dist.training.loop import Task, Trainer
+from giant_dist.training.memory import release_freed_memory
+from giant_dist.training.tracking import Tracker
+
+WEIGHT_PREFIX = "weight."
+
+Result = tuple[Mapping[str, np.ndarray | Block], dict[str, Any]]
+"""A stage's arrays and its facts, with a `note` for the user among them."""
+
+
+class StageStore:
+    """A stage's result is stored under a digest of all that it depends on.
+
+    A run that is started again therefore skips what is finished, and never meets the results or the
+    checkpoints of other data or settings. Stages do not nest: one that needs others runs them first.
+    """
+
+    def __init__(self, job: Job, world: World, tracker: Tracker) -> None:
+        self.job, self.dataset, self.config = job, job.dataset, job.config
+        self.world, self.tracker = world, tracker
+        self.splits = read_splits(job.dataset, world, job.sample_users)
+        self.own = world.share(self.splits.nodes)
+        self.curves: dict[str, list[dict[str, float]]] = {}
+        config = job.config
+        self._common = (
+            *(job.dataset.fingerprint, job.sample_users, config.seed, config.precision),
+            *(config.validation_sample, config.max_steps),
+        )
+
+    def stage(self, title: str, key: object, compute: Callable[[Location], Result]) -> Snapshot:
+        """`compute` gets a folder for checkpoints."""
+        name, world = digest(title, self._common, key), self.world
+        folder = self.job.work / name
+        places = [each / name / "result" for each in (self.job.work, *self.job.shared)]
+        self.tracker.begin(title)
+        finished = world.from_leader(lambda: next(filter(Snapshot.exists, places), None))
+        if not finished:
+            arrays, facts = compute(folder / "checkpoints")
+            Snapshot.save(places[0], arrays.items(), facts, world)
+            del arrays
+            world.from_leader((folder / "checkpoints").delete)
+            release_freed_memory()
+        result = Snapshot(finished or places[0])
+        self.curves |= result.facts.get("curves", {})
+        self.tracker.end("already trained" if finished else result.facts["note"])
+        return result
+
+    def fit(self, name: str, task: Task, checkpoints: Location) -> dict[str, Any]:
+        """Train, and return the stage's facts."""
+        trainer = Trainer(task, self.world)
+        progress = trainer.fit(
+            name, self.tracker, checkpoints, self.config.checkpoint_seconds, self.job.stop_file
+        )
+        del trainer
+        release_freed_memory()
+        note = f"step {progress.kept_step:,} of {progress.step:,} kept"
+        if progress.kept_score is not None:
+            note += f", {task.schedule.objective} {progress.kept_score:.4f}"
+        kept = next(point for point in progress.history if point["step"] == progress.kept_step)
+        return {"note": note, "curves": {name: progress.history}, "kept": kept}
+
+    @cached_property
+    def training_items(self) -> Ragged:
+        """Every user's training items, so that a position is a review."""
+        return joined_rows(self.world, self.splits.items_by_user("train"))

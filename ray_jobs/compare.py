@@ -1,0 +1,46 @@
+"""The compare command: `giant-dist compare`, or `ray job submit -- python -m ray_jobs.compare`."""
+
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from giant_dist.console import run_command
+from ray_jobs import options
+from ray_jobs.request import Request
+
+
+def compare(
+    dataset: options.DatasetFolder,
+    models: Annotated[
+        list[str],
+        Argument(
+            metavar="MODEL...", help="Such as biases, giant or giant,beta=0. The first is the reference."
+        ),
+    ],
+    out: Annotated[str, Option(help="The folder for the scores.")],
+    seeds: Annotated[int, Option(min=1, max=100, help="Runs of each model.")] = 5,
+    split: Annotated[Literal["test", "valid"], Option(help="Choose settings on valid.")] = "test",
+    metrics: Annotated[
+        list[str] | None, Option("--metric", help="A column, by its name in metrics.json. May be repeated.")
+    ] = None,
+    workers: options.Workers = 1,
+    device: options.Device = None,
+    preset: options.Preset = None,
+    config: options.ConfigFile = None,
+    assignments: options.Assignments = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished comparison.")] = False,
+) -> None:
+    """Train models over several seeds, log them to MLflow, and print their paired differences."""
+    from giant_dist.formats.dataset import Dataset
+    from giant_dist.formats.storage import Location
+    from giant_dist.search.comparison import run_comparison
+    from giant_dist.search.intervals import comparison_table
+
+    changes, folder = options.read_options(preset, config, assignments, device=device), Location.of(out)
+    runner = options.runner_for(Request(workers), folder)
+    results = run_comparison(Dataset.open(dataset), folder, models, changes, seeds, split, overwrite, runner)
+    print(f"\n{comparison_table(results, metrics)}")
+
+
+if __name__ == "__main__":
+    run_command(compare)

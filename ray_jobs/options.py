@@ -1,0 +1,55 @@
+"""What the commands that train have in common. Free of torch and Ray, so that they load quickly."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from giant_dist.training.environment import tune_environment
+from ray_jobs.request import Request
+
+if TYPE_CHECKING:
+    from giant_dist.configure import Changes
+    from giant_dist.formats.storage import Location
+    from giant_dist.training.job import Runner
+
+DatasetFolder = Annotated[str, Argument(metavar="DATASET", help="A folder written by preprocess.")]
+Model = Annotated[
+    str | None, Option(help="Such as giant, cvae, narre or lightgcn: docs/models.md lists them.")
+]
+Workers = Annotated[int, Option(min=1, max=4096, help="More than one trains with DDP under Ray Train.")]
+MinWorkers = Annotated[
+    int | None, Option(min=1, help="Go on with this few workers when nodes are lost. Default: half.")
+]
+Retries = Annotated[int, Option(min=0, help="How often the workers restart after a fault.")]
+Patience = Annotated[int, Option(min=1, help="Seconds to wait for a silent worker, or for missing nodes.")]
+Device = Annotated[str | None, Option(help="auto (the default), cpu or cuda.")]
+Preset = Annotated[str | None, Option(help="paper: the paper's settings in place of the defaults.")]
+ConfigFile = Annotated[str | None, Option("--config", help="A YAML file, such as a model's config.yaml.")]
+Assignments = Annotated[list[str] | None, Option("--set", help="key=value, such as k=32. May be repeated.")]
+WordVectors = Annotated[str | None, Option(help="GloVe text vectors for choosing sentences.")]
+
+
+def read_options(
+    preset: str | None, file: str | None, assignments: list[str] | None, **named: object
+) -> "Changes":
+    from giant_dist.configure import read_changes
+
+    given = [f"{name}={value}" for name, value in named.items() if value is not None]
+    return read_changes(preset, file, [*(assignments or []), *given])
+
+
+def _run_on_ray(*arguments: Any) -> Any:
+    from ray_jobs.distributed import run_on_ray
+
+    return run_on_ray(*arguments)
+
+
+def runner_for(request: Request, out: "Location") -> "Runner":
+    """One worker runs in this process, unless the user has named a cluster."""
+    from giant_dist.training.job import run_in_process
+    from ray_jobs.cluster import in_cluster, refuse_if_lost
+
+    refuse_if_lost(out)
+    tune_environment()
+    return partial(_run_on_ray, request) if request.workers > 1 or in_cluster() else run_in_process

@@ -1,0 +1,93 @@
+"""The tune command: `giant-dist tune`, or `ray job submit -- python -m ray_jobs.tune`."""
+
+import re
+from functools import partial
+from typing import Annotated, Any
+
+from typer import Option
+
+from giant_dist.console import run_command
+from giant_dist.errors import GiantError
+from ray_jobs import options
+from ray_jobs.request import Request
+
+
+def _seconds(duration: str) -> float:
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smh]?)", duration.strip())):
+        raise GiantError(f"--time-budget takes a time such as 90s, 30m or 2h, not {duration!r}")
+    return float(found[1]) * {"m": 60, "h": 3600}.get(found[2], 1)
+
+
+def _run_trials(*arguments: Any) -> None:
+    from ray_jobs.trials import run_trials
+
+    run_trials(*arguments)
+
+
+def tune(
+    dataset: options.DatasetFolder,
+    out: Annotated[str, Option(help="The folder for the best model.")],
+    trials: Annotated[int, Option(min=1, max=1000, help="Settings to try.")] = 12,
+    objective: Annotated[
+        str | None, Option(help="balanced (the default for GIANT), rmse, interpretability or recall.")
+    ] = None,
+    tolerance: Annotated[
+        float, Option(min=0, help="The share of the best RMSE that `balanced` may give up.")
+    ] = 0.01,
+    time_budget: Annotated[str | None, Option(help="End the trials after 90s, 30m or 2h, say.")] = None,
+    sample_users: Annotated[
+        int, Option(min=0, help="Search on this many users; the winner is trained on all.")
+    ] = 0,
+    model: options.Model = None,
+    workers: Annotated[int, Option(min=1, max=4096, help="Workers of each trial.")] = 1,
+    final_workers: Annotated[
+        int | None,
+        Option(min=1, max=4096, help="Workers that train and score the winner. Default: --workers."),
+    ] = None,
+    gpu_share: Annotated[float, Option(min=0.01, max=1, help="Of a GPU, for a trial of one worker.")] = 1,
+    parallel: Annotated[int | None, Option(min=1, help="Trials at once, at most.")] = None,
+    retries: options.Retries = Request.retries,
+    patience: options.Patience = Request.patience,
+    device: options.Device = None,
+    preset: options.Preset = None,
+    config: Annotated[
+        str | None,
+        Option("--config", help="A YAML file of settings. Its `search` section adds to the search."),
+    ] = None,
+    assignments: options.Assignments = None,
+    word_vectors: options.WordVectors = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished model.")] = False,
+) -> None:
+    """Search settings with Ray Tune, and keep the best model. Run again with the same --out, it resumes."""
+    from giant_dist.configure import SEARCH, config_of, read_changes, read_file
+    from giant_dist.evaluation.table import metrics_table
+    from giant_dist.formats.dataset import Dataset
+    from giant_dist.formats.storage import Location
+    from giant_dist.search.search import Plan, search
+    from giant_dist.search.space import read_space
+    from giant_dist.training.launch import settle
+
+    if gpu_share < 1 and workers > 1:
+        raise GiantError("--gpu-share is for trials of one worker: each of several needs a GPU of its own")
+    changes = options.read_options(
+        preset, config, assignments, model=model, device=device, word_vectors=word_vectors
+    )
+    base, data, folder = config_of(changes), Dataset.open(dataset), Location.of(out)
+    changes.append(("model", settle(base, data).model))
+    fixed = [key for key, _ in read_changes(None, None, assignments or [])]
+    space = read_space(config_of(changes), read_file(config).get(SEARCH) or {}, fixed)
+    plan = Plan(
+        space, trials, objective, tolerance, _seconds(time_budget) if time_budget else None, sample_users
+    )
+    of_trial, of_winner = (
+        Request(each, None, retries, patience) for each in (workers, final_workers or workers)
+    )
+    runners = options.runner_for(of_trial, folder), options.runner_for(of_winner, folder)
+    search(
+        data, folder, changes, plan, overwrite, runners, partial(_run_trials, of_trial, gpu_share, parallel)
+    )
+    print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
+
+
+if __name__ == "__main__":
+    run_command(tune)

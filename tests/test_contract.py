@@ -1,0 +1,100 @@
+"""What every model promises."""
+
+import json
+from typing import get_args
+
+import numpy as np
+import pytest
+
+from giant_dist import Recommender
+from giant_dist.config import TEXT_MODELS, Config
+from giant_dist.configure import build_config
+from tests.support import QUICK, files_of, train_in_process, write_dataset
+
+MODELS = [name for name in get_args(Config.__annotations__["model"]) if name != "auto"]
+
+
+def train(dataset, folder, name):
+    return train_in_process(dataset, folder, *QUICK, "lightgcn.epochs=6", f"model={name}", "device=cpu")
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def folder(name, shop, tmp_path_factory):
+    return train(shop, tmp_path_factory.mktemp(name) / "model", name)
+
+
+@pytest.fixture(scope="module")
+def model(folder):
+    return Recommender.load(folder)
+
+
+@pytest.fixture(scope="module")
+def altered(shop_rows, tmp_path_factory):
+    """Other held-out text, and other test ratings."""
+    rows = [
+        row
+        if row.split == "train"
+        else row._replace(text="secret", rating=row.rating if row.split == "valid" else 9 - row.rating)
+        for row in shop_rows
+    ]
+    return write_dataset(tmp_path_factory.mktemp("altered") / "set", rows)
+
+
+def test_it_is_repeatable_and_held_out_reviews_reach_nothing_in_it(name, folder, altered, tmp_path):
+    first, second = files_of(folder), files_of(train(altered, tmp_path / "model", name))
+    assert {file for file in first if first[file] != second[file]} == {"metrics.json", "manifest.json"}
+
+
+def test_its_folder_holds_no_pickle_and_its_own_settings(name, folder):
+    for file in folder.glob("*/*"):
+        assert np.load(file, allow_pickle=False).dtype.kind in "biuf"
+    assert build_config(file=str(folder / "config.yaml")).model == name
+
+
+def test_its_metrics_are_those_of_its_answers_and_beat_the_trivial_ones(folder, model, shop_rows):
+    metrics, test = (
+        json.loads((folder / "metrics.json").read_text()),
+        [row for row in shop_rows if row.split == "test"],
+    )
+    actual = np.array([row.rating for row in test])
+    rmse = np.sqrt(np.mean((model.predict([row[:2] for row in test]).rating - actual) ** 2))
+    assert rmse == pytest.approx(metrics["test"]["rmse"], abs=1e-6)
+    assert rmse < actual.std()
+    assert metrics["test"]["recall_at_20"] > 2 * metrics["baselines"]["popularity"]["test"]["recall_at_20"]
+
+
+def test_it_recommends_nothing_that_was_reviewed_and_no_more_than_there_is(model, shop_rows):
+    seen = {row.item_id for row in shop_rows if row.user_id == "coffee-fan-03"}
+    everything = model.recommend_table("coffee-fan-03", 10_000)["item_id"].to_pylist()
+    assert sorted(everything) == sorted({row.item_id for row in shop_rows} - seen)
+    assert model.recommend("coffee-fan-03", 3).item_id.tolist() == everything[:3]
+
+
+def test_all_users_at_once_get_the_one_user_answers(model):
+    table = next(model.recommend_all(3, explain=False)).to_pandas()
+    for user in table.user_id.unique()[::40]:
+        alone, together = model.recommend(user, 3), table[table.user_id == user]
+        assert alone.item_id.tolist() == together.item_id.tolist()
+        np.testing.assert_allclose(alone.rating, together.rating)
+
+
+def test_unknown_ids_and_empty_queries_get_answers(model):
+    assert model.recommend("nobody", 2).fallback.tolist() == [True, True]
+    answers = model.predict(
+        [("nobody", "coffee-02"), ("coffee-fan-03", "nothing"), ("coffee-fan-03", "coffee-02")]
+    )
+    assert answers.fallback.tolist() == [True, True, False]
+    assert answers.rating.between(1, 5).all()
+    assert model.predict([], explain=True).empty
+
+
+def test_a_model_that_reads_text_explains_with_training_reviews(name, model, shop_rows):
+    texts = {row[:2]: row.text for row in shop_rows if row.split == "train"}
+    quotes = [quote for each in model.recommend("coffee-fan-03", 5).explanation for quote in each]
+    assert bool(quotes) == bool(model.topics()) == (name in TEXT_MODELS)
+    assert all(quote["text"] in texts[quote["user_id"], quote["item_id"]] for quote in quotes)
