@@ -3,7 +3,7 @@
     python benchmarks/preprocess_pandas.py RAW_FOLDER OUT_FOLDER
 
 It reads Amazon 2023 JSON lines with Arrow's threaded parser, works on integer codes, and keeps every
-column-wide step in pandas or NumPy. Only its random numbers differ from the product's.
+column-wide step in pandas, NumPy or SciPy. Only its random numbers differ from the product's.
 """
 
 import json
@@ -17,8 +17,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.json
+from scipy import sparse
 
-MIN_REVIEWS, MAX_WORDS, MAX_TOKENS = 5, 65_535, 4096
+MIN_REVIEWS, MAX_WORDS, MAX_TOKENS, MAX_WORD_ITEMS = 5, 65_535, 4096, 1_000_000
 FIELDS = pa.schema(
     {
         "user_id": pa.string(),
@@ -94,6 +95,22 @@ def tokenize(train: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     return vocabulary, store[np.diff(ends) > 0]
 
 
+def count_item_words(store: pd.DataFrame, items: int, words: int) -> pd.DataFrame:
+    """Items by reviews, times reviews by words: the product adds up repeats, and leaves little to sort."""
+    tokens = np.frombuffer(b"".join(store.tokens), "<u2")
+    ends = np.append(0, np.cumsum(store.tokens.map(len) // 2)).astype(np.int32)
+    reviews = sparse.csr_array((np.ones(len(tokens), np.int32), tokens, ends), (len(store), words))
+    owners = (store.item.to_numpy(), np.arange(len(store), dtype=np.int32))
+    matrix = sparse.csr_array((np.ones(len(store), np.int32), owners), (items, len(store))) @ reviews
+    matrix = matrix.tocsc().tocsr()  # Sorts each row, faster than `sort_indices`.
+    filled = np.flatnonzero(np.diff(matrix.indptr))
+    rows = [*map(slice, matrix.indptr[filled].tolist(), matrix.indptr[filled + 1].tolist())]
+    columns = {"words": matrix.indices.astype("<i4", copy=False), "counts": matrix.data}
+    return pd.DataFrame(
+        {"item": filled} | {name: [values[row].tobytes() for row in rows] for name, values in columns.items()}
+    )
+
+
 def main(raw: Path, out: Path) -> None:
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         rows = split(clean(pd.concat(pool.map(read, sorted(raw.glob("*.jsonl.gz"))), ignore_index=True)))
@@ -107,6 +124,10 @@ def main(raw: Path, out: Path) -> None:
     tables["vocabulary"], tables["tokens"] = tokenize(
         rows.loc[rows.split == "train", ["user", "item", "text"]]
     )
+    if len(tables["items"]) <= MAX_WORD_ITEMS:
+        tables["item_words"] = count_item_words(
+            tables["tokens"], len(tables["items"]), len(tables["vocabulary"])
+        )
     out.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
         table.to_parquet(out / f"{name}.parquet", index=False)

@@ -70,6 +70,12 @@ def ask(
     return exchange(exchange(questions, ranges).map(reply), ranges).mapValues(pa.concat_tables)
 
 
+def add_counts(results: "RDD[dict[str, int]]") -> dict[str, int]:
+    """Add up the tasks' counts, name by name."""
+    counts = results.collect()
+    return {name: sum(task[name] for task in counts) for name in counts[0]}
+
+
 def address(table: pa.Table, receivers: np.ndarray, count: int) -> list[pa.Table]:
     """One table for each of `count` receivers, given each row's receiver. Rows keep their order."""
     if (np.diff(receivers) < 0).any():
@@ -111,6 +117,18 @@ def starts_of_runs(*columns: np.ndarray) -> np.ndarray:
 
 def arrays(table: pa.Table, *names: str) -> list[np.ndarray]:
     return [table[name].to_numpy() for name in names]
+
+
+def as_binary(values: np.ndarray, offsets: np.ndarray) -> pa.Array:
+    """Row `i` is the bytes of `values[offsets[i] : offsets[i + 1]]`."""
+    bounds = pa.array(offsets * values.itemsize, pa.int32())
+    return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [*bounds.buffers(), pa.py_buffer(values)])
+
+
+def as_ragged(lists: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """The values of a column of lists, and int64 offsets that are one more than its rows."""
+    lengths = pc.list_value_length(lists).to_numpy()
+    return np.array(pc.list_flatten(lists)), np.append(0, np.cumsum(lengths, dtype=np.int64))
 
 
 def order_by(table: pa.Table, *names: str) -> np.ndarray:
@@ -157,4 +175,16 @@ def write_part(dataset: Location, name: str, number: int, columns: dict[str, obj
             use_dictionary=["rating", "split"],
             write_statistics=["user", "item", "split"],
         )
-        (dataset / name / f"part-{number:05}.parquet").write_bytes(memoryview(sink.getvalue()))
+        _part(dataset, name, number).write_bytes(memoryview(sink.getvalue()))
+
+
+def read_part(dataset: Location, name: str, number: int, *columns: str) -> pa.Table:
+    part = _part(dataset, name, number)
+    if not part.exists():
+        return SCHEMAS[name].empty_table().select(columns)
+    with pq.ParquetFile(part.path, filesystem=part.filesystem) as file:
+        return file.read(columns, use_threads=False)
+
+
+def _part(dataset: Location, name: str, number: int) -> Location:
+    return dataset / name / f"part-{number:05}.parquet"

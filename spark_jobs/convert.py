@@ -15,7 +15,7 @@ from spark_jobs.hashing import hash_strings
 from spark_jobs.readers.files import InputFile, Reject
 from spark_jobs.readers.layout import Layout
 from spark_jobs.readers.parquet import Parquet
-from spark_jobs.readers.values import SOURCE_SCALE, ReviewCleaner, clean_titles
+from spark_jobs.readers.values import SOURCE_SCALE, ReviewCleaner, clean_metadata
 
 SHARD_BYTES = 96 << 20
 FEW_ROWS = 10
@@ -92,7 +92,7 @@ class Conversion:
 
     def _convert(self) -> Report:
         report, cleaner = Report(), ReviewCleaner(self.layout.source, self.date_format)
-        clean = clean_titles if "title" in self.layout.positions else cleaner.clean
+        clean = cleaner.clean if "user" in self.layout.positions else clean_metadata
         waiting: list[pa.Table] = []
         examples: list[Reject] = []
         seen = unreadable = 0

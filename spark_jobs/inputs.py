@@ -11,29 +11,30 @@ from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
 from spark_jobs.blocks import Scratch, each
 from spark_jobs.convert import Conversion, Report, blamed_on
+from spark_jobs.readers.columns import AMAZON_2023
 from spark_jobs.readers.files import InputFile, find_files
 from spark_jobs.readers.layout import detect_layout
-from spark_jobs.settings import REVIEW_ROLES, TITLE_ROLES, Settings
+from spark_jobs.settings import METADATA_ROLES, REVIEW_ROLES, Settings
 
 
 @dataclass(frozen=True)
 class InputFiles:
     reviews: list[list[InputFile]]
     """One list, or one for each split that is given."""
-    titles: list[InputFile]
+    metadata: list[InputFile]
 
     @classmethod
     def find(
-        cls, reviews: Sequence[Sequence[str]], titles: Sequence[str], out: Location, encoding: str
+        cls, reviews: Sequence[Sequence[str]], metadata: Sequence[str], out: Location, encoding: str
     ) -> "InputFiles":
         groups = [
-            [InputFile(file, encoding) for file in files] for files in find_files([*reviews, titles], out)
+            [InputFile(file, encoding) for file in files] for files in find_files([*reviews, metadata], out)
         ]
         return cls(groups[:-1], groups[-1])
 
     @property
     def versions(self) -> list[object]:
-        return [[file.version for file in files] for files in (*self.reviews, self.titles)]
+        return [[file.version for file in files] for files in (*self.reviews, self.metadata)]
 
 
 class Inputs:
@@ -43,13 +44,14 @@ class Inputs:
         self._problems: dict[InputFile, str] = {}
         self._settings, self._scratch = settings, scratch
         self.reviews = [self._inspect(group, REVIEW_ROLES, settings.columns) for group in files.reviews]
-        for file in files.titles if self.reviews[0] else ():  # Metadata often lies in the reviews' folder.
+        for file in files.metadata if self.reviews[0] else ():  # Metadata often lies in the reviews' folder.
             self._problems.pop(file, None)
-        self.titles = self._inspect(files.titles, TITLE_ROLES, {})
+        self.metadata = self._inspect(files.metadata, METADATA_ROLES, {})
         self.all_reviews = [conversion for group in self.reviews for conversion in group]
         if not self.all_reviews:
             self._refuse()
         self._check_agreement()
+        self._check_metadata()
         for description, count in Counter(file.layout.description for file in self.all_reviews).items():
             say(f"Columns{f' of {count} files' if count > 1 else ''}: {description}")
         for file in self._problems:
@@ -61,7 +63,7 @@ class Inputs:
 
     def convert(self, context: SparkContext) -> int:
         """Convert the files that an earlier run has not. Returns how many those were."""
-        waiting = [conversion for conversion in self.all_reviews + self.titles if not conversion.report()]
+        waiting = [conversion for conversion in self.all_reviews + self.metadata if not conversion.report()]
         # A file is one task, so the largest start first.
         waiting.sort(key=lambda conversion: -conversion.file.location.info().size)
         if waiting:
@@ -104,6 +106,17 @@ class Inputs:
             need = f"--split {self._settings.split} needs times: name them with --columns time=NAME"
             self._problems |= {conversion.file: f"{conversion.file}: {need}" for conversion in untimed}
             self._refuse()
+
+    def _check_metadata(self) -> None:
+        """A file may give both reviews and metadata, but held-out text must not pass for an item's."""
+        texts = {(file.file, file.layout.positions.get("text")) for file in self.all_reviews}
+        for conversion in self.metadata:
+            file, layout = conversion.file, conversion.layout
+            for role, position in layout.positions.items():
+                if (file, position) in texts or (role == "title" and layout.source == AMAZON_2023):
+                    name = layout.format.names[position]
+                    self._problems[file] = f"{file}: its {name} is a review's, so it cannot be --meta"
+                    self._refuse()
 
     def _refuse(self) -> None:
         count = len(self._problems)

@@ -1,4 +1,7 @@
-"""Step 4: the items of the core, numbered in the order of their ids and joined with their titles."""
+"""Step 4: the catalogue, numbered in the order of its ids and joined with its titles.
+
+It holds the items of the core and, under `--unrated-items`, those of the metadata.
+"""
 
 import html
 from functools import partial
@@ -8,38 +11,53 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import RDD, SparkContext
 
-from spark_jobs.blocks import Mail, address, ask, each, exchange, order_by, range_of, write_part
+from spark_jobs.blocks import (
+    Mail,
+    add_counts,
+    address,
+    ask,
+    each,
+    exchange,
+    order_by,
+    range_of,
+    ranked,
+    write_part,
+)
 from spark_jobs.hashing import checksum, hash_rows, hash_strings
 from spark_jobs.kcore import Core, live_items
 from spark_jobs.plan import Plan
 
 
-def write_items(context: SparkContext, plan: Plan, core: Core) -> tuple[list[int], int, int]:
-    """Returns how many items each range keeps, how many have a title, and a checksum of the titles."""
+def write_items(context: SparkContext, plan: Plan, core: Core) -> dict[str, int]:
+    """Returns the number of `items`, of `titled_items` and of `unrated_items`, and their `checksum`."""
     wanted = exchange(plan.each_range(context, partial(_core_items, core=core)), plan.ranges)
     counts = wanted.map(partial(_save_kept_ranks, plan)).collect()
-    if plan.title_shards:
+    if plan.metadata_shards:
         titles = exchange(
-            each(context, range(len(plan.title_shards)), partial(_send_titles, plan)), plan.ranges
+            each(context, range(len(plan.metadata_shards)), partial(_send_titles, plan)), plan.ranges
         )
     else:
         titles = each(context, range(plan.ranges), lambda number: (number, []))
-    titled, checksums = zip(*titles.map(partial(_write_range, plan, counts)).collect(), strict=True)
-    return counts, sum(titled), sum(checksums)
+    if plan.settings.unrated_items:
+        counts = titles.map(lambda mail: len(_catalogue(plan, *mail)[0])).collect()
+    return add_counts(titles.map(partial(_write_range, plan, counts)))
 
 
-def item_numbers(
-    context: SparkContext, plan: Plan, core: Core, counts: list[int]
-) -> "RDD[tuple[int, pa.Table]]":
+def item_numbers(context: SparkContext, plan: Plan, core: Core) -> "RDD[tuple[int, pa.Table]]":
     """For each user range, the final number (`item`) of each item that it keeps, in order."""
 
     def answer(number: int, asked: pa.Table) -> pa.Table:
         kept = plan.scratch.load("kept_ranks", number)["rank"].to_numpy()
-        return pa.table(
-            {"item": (sum(counts[:number]) + np.searchsorted(kept, asked["rank"])).astype(np.int32)}
-        )
+        return plan.scratch.load("kept_items", number).take(np.searchsorted(kept, asked["rank"]))
 
     return ask(plan.each_range(context, partial(_core_items, core=core)), plan.ranges, answer)
+
+
+def first_text(metadata: pa.Table, role: str, key: str, items: pa.Array) -> pa.Array:
+    """Null for an item without one. Of several, the first by spelling, whatever the order of the files."""
+    rows = metadata.select([key, role]).filter(pc.is_in(metadata[key], items))
+    order = order_by(rows, key, role)
+    return rows[role].take(pa.array(order).take(pc.index_in(items, rows[key].take(order)))).combine_chunks()
 
 
 def _core_items(plan: Plan, number: int, core: Core) -> Mail:
@@ -54,27 +72,41 @@ def _save_kept_ranks(plan: Plan, mail: Mail) -> int:
 
 
 def _send_titles(plan: Plan, number: int) -> Mail:
-    titles = plan.title_shards[number].load()
+    titles = plan.metadata_shards[number].load("item_id", "title")
     return number, address(titles, range_of(titles["item_id"], plan.item_bounds), plan.ranges)
 
 
-def _write_range(plan: Plan, counts: list[int], mail: Mail) -> tuple[int, int]:
-    number, offered = mail
-    ids = plan.scratch.load("item_ids", number)["item_id"].take(
+def _catalogue(plan: Plan, number: int, offered: list[pa.Table]) -> tuple[pa.Array, np.ndarray]:
+    """A range's ids in order, and the positions of the core's among them."""
+    kept = plan.scratch.load("item_ids", number)["item_id"].take(
         plan.scratch.load("kept_ranks", number)["rank"]
     )
+    if not plan.settings.unrated_items:
+        return kept.combine_chunks(), np.arange(len(kept))
+    tables = [pa.table({"item_id": kept}), *(table.select(["item_id"]) for table in offered)]
+    ids, positions = ranked(pa.concat_tables(tables)["item_id"])
+    return ids, positions[: len(kept)]
+
+
+def _write_range(plan: Plan, counts: list[int], mail: Mail) -> dict[str, int]:
+    number, offered = mail
+    ids, kept = _catalogue(plan, number, offered)
     titles = _titles_of(ids, offered)
-    numbers = sum(counts[:number]) + np.arange(len(ids))
+    numbers = sum(counts[:number]) + np.arange(len(ids), dtype=np.int32)
+    plan.scratch.save("kept_items", number, pa.table({"item": numbers[kept]}))
     write_part(plan.dataset, "items", number, {"item": numbers, "item_id": ids, "title": titles})
-    return len(titles) - titles.null_count, checksum(hash_rows(hash_strings(ids), hash_strings(titles)))
+    return {
+        "items": len(ids),
+        "titled_items": len(titles) - titles.null_count,
+        "unrated_items": len(ids) - len(kept),
+        "checksum": checksum(hash_rows(hash_strings(ids), hash_strings(titles))),
+    }
 
 
-def _titles_of(ids: pa.ChunkedArray, offered: list[pa.Table]) -> pa.Array:
-    """Null for an item without one. Of several, the first by spelling, whatever the order of the files."""
+def _titles_of(ids: pa.Array, offered: list[pa.Table]) -> pa.Array:
     if not offered:
         return pa.nulls(len(ids), pa.string())
-    table = pa.concat_tables(offered)
-    table = table.filter(pc.is_in(table["item_id"], ids))
-    table = table.take(order_by(table, "title"))
-    titles = table["title"].take(pc.index_in(ids, table["item_id"])).to_pylist()
-    return pa.array([title and html.unescape(title) for title in titles], pa.string())
+    titles = first_text(pa.concat_tables(offered), "title", "item_id", ids)
+    escaped = pc.match_substring(titles, "&").fill_null(False)
+    decoded = pa.array(map(html.unescape, titles.filter(escaped).to_pylist()), pa.string())
+    return pc.replace_with_mask(titles, escaped, decoded)

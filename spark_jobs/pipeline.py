@@ -10,12 +10,13 @@ from pyspark import SparkContext
 
 from giant_dist.console import say
 from giant_dist.errors import GiantError
-from giant_dist.formats.dataset import DATASET, SCHEMAS, SPLITS
+from giant_dist.formats.dataset import DATASET, MAX_WORD_ITEMS, SCHEMAS, SPLITS
 from giant_dist.formats.folder import Manifest, Output
 from giant_dist.formats.storage import Location, digest
-from spark_jobs.blocks import Scratch
+from spark_jobs.blocks import Scratch, write_part
 from spark_jobs.convert import is_few, shards_of
 from spark_jobs.inputs import InputFiles, Inputs, with_reports
+from spark_jobs.item_words import count_blocks, split_metadata, write_item_words
 from spark_jobs.items import write_items
 from spark_jobs.kcore import Core, take_core
 from spark_jobs.pairs import build_pairs
@@ -29,14 +30,14 @@ from spark_jobs.texts import MAX_REVIEW_TOKENS, write_reviews, write_tokens
 
 def build_dataset(
     reviews: Sequence[Sequence[str]],
-    titles: Sequence[str],
+    metadata: Sequence[str],
     out: str,
     settings: Settings,
     engine: Engine,
     overwrite: bool,
 ) -> None:
     folder = Location.of(out)
-    files = InputFiles.find(reviews, titles, folder, settings.encoding)
+    files = InputFiles.find(reviews, metadata, folder, settings.encoding)
     output = Output(folder, DATASET, digest(files.versions, asdict(settings)), overwrite)
     if output.done:
         say(f"{folder} already holds this data set; add --overwrite to make it again")
@@ -48,7 +49,7 @@ def build_dataset(
         _tidy(output.target, inputs)
         steps.forget()
         manifest = aside.submit(output.commit, facts)  # It deletes the scratch files while Spark stops.
-    say(_summary(folder, manifest.result(), bool(titles)))
+    say(_summary(folder, manifest.result(), bool(metadata)))
 
 
 class _Steps:
@@ -82,7 +83,7 @@ class _Steps:
 
 def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: int | None) -> Manifest:
     with watched(steps.context, "Reading") as reading:
-        earlier = len(inputs.all_reviews + inputs.titles) - inputs.convert(steps.context)
+        earlier = len(inputs.all_reviews + inputs.metadata) - inputs.convert(steps.context)
         groups = [with_reports(group) for group in inputs.reviews]
         reports = [report for group in groups for _, report in group]
         read, rows = sum(report.read for report in reports), sum(report.rows for report in reports)
@@ -100,8 +101,8 @@ def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: in
     shards = [shard for split, group in enumerate(groups) for shard in shards_of(group, split)]
     ranges = partitions or count_ranges(rows, steps.context.defaultParallelism)
     bounds = steps.run("Dividing the work", sample_bounds, shards, rows, ranges)
-    title_shards = shards_of(with_reports(inputs.titles))
-    plan = Plan(settings, steps.scratch, steps.output.target, shards, title_shards, *bounds)
+    metadata_shards = shards_of(with_reports(inputs.metadata))
+    plan = Plan(settings, steps.scratch, steps.output.target, shards, metadata_shards, *bounds)
 
     pairs = steps.run("Removing repeats", build_pairs, plan)
     core = Core(
@@ -115,27 +116,29 @@ def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: in
             f"have {settings.min_reviews} reviews each among themselves. "
             "Lower --min-reviews (1 keeps everything)"
         )
-    item_counts, titled, item_checksum = steps.run("Numbering items", write_items, plan, core)
-    rated = steps.run("Splitting", write_ratings, plan, core, item_counts)
+    items = steps.run("Numbering items", write_items, plan, core)
+    rated = steps.run("Splitting", write_ratings, plan, core)
     words = steps.run("Writing reviews and counting words", write_reviews, plan)
     tokens = steps.run("Writing tokens", write_tokens, plan)
+    columns, word_checksum = _item_words(steps, plan, items["items"], words, tokens)
 
     kept = sum(rated[split] for split in SPLITS)
     dropped["repeated_pair"] = rows - dropped["no_time"] - pairs
     dropped["below_min_reviews"] = pairs - core.pairs
     dropped["copy_in_later_split"] = core.pairs - kept
+    checksums = [total % 2**64 for total in (rated["checksum"], items["checksum"], word_checksum)]
     return {
-        "fingerprint": digest(rated["checksum"] % 2**64, item_checksum % 2**64, words, tokens),
+        "fingerprint": digest(*checksums, words, tokens),
         "counts": {
             "read": read,
             "kept": kept,
             "users": sum(core.users),
-            "items": sum(item_counts),
-            "titled_items": titled,
+            **{name: items[name] for name in ("items", "titled_items", "unrated_items")},
             "dropped": dict(+dropped),
             **{split: rated[split] for split in SPLITS},
             "words": words,
             "tokens": tokens,
+            "item_words": columns,
         },
         "has_ratings": inputs.has_ratings,
         "has_text": tokens > 0,
@@ -143,9 +146,23 @@ def _run_steps(steps: _Steps, inputs: Inputs, settings: Settings, partitions: in
     }
 
 
+def _item_words(steps: _Steps, plan: Plan, items: int, words: int, tokens: int) -> tuple[int, int]:
+    """Returns the number of columns of `item_words`, and a checksum of its rows."""
+    if items > MAX_WORD_ITEMS or not (tokens or plan.metadata_shards):
+        write_part(plan.dataset, "item_words", 0, SCHEMAS["item_words"].empty_table().to_pydict())
+        return 0, 0
+    blocks = count_blocks(items, tokens)
+    added = (
+        steps.run("Counting the metadata's words", split_metadata, plan, blocks)
+        if plan.metadata_shards
+        else 0
+    )
+    return words + added, steps.run("Writing item words", write_item_words, plan, blocks, words)
+
+
 def _tidy(dataset: Location, inputs: Inputs) -> None:
     """Gather the unreadable rows, and remove the drafts that killed tasks left."""
-    for conversion in inputs.all_reviews + inputs.titles:
+    for conversion in inputs.all_reviews + inputs.metadata:
         if conversion.unreadable.exists():
             conversion.unreadable.copy_to(dataset / "unreadable")
     for table in (*SCHEMAS, "unreadable"):
@@ -158,7 +175,7 @@ def _reasons(dropped: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.items())
 
 
-def _summary(folder: Location, manifest: Manifest, with_titles: bool) -> str:
+def _summary(folder: Location, manifest: Manifest, with_metadata: bool) -> str:
     counts = manifest["counts"]
     read, kept = counts["read"], counts["kept"]
     reasons = f" ({_reasons(counts['dropped'])})" if counts["dropped"] else ""
@@ -168,8 +185,10 @@ def _summary(folder: Location, manifest: Manifest, with_titles: bool) -> str:
         f"  {counts['users']:,} users, {counts['items']:,} items, {counts['words']:,} words",
         "  " + ", ".join(f"{counts[split]:,} {split}" for split in SPLITS),
     ]
-    if with_titles:
+    if with_metadata:
         lines.append(f"  {counts['titled_items']:,} of the items have a title")
+    if counts["unrated_items"]:
+        lines.append(f"  {counts['unrated_items']:,} of the items are from --meta alone")
     if "unreadable" in manifest["entries"]:
         lines.append(f"  The unreadable rows are in {folder / 'unreadable'}")
     return "\n".join(lines)

@@ -29,7 +29,7 @@ class Plan:
     scratch: Scratch
     dataset: Location
     shards: list[Shard]
-    title_shards: list[Shard]
+    metadata_shards: list[Shard]
     user_bounds: list[str]
     """The first id of each range but the first."""
     item_bounds: list[str]

@@ -17,8 +17,12 @@ def preprocess(
     *,
     out: Annotated[str, Option(help="The data set folder to write.")],
     meta: Annotated[
-        list[str] | None, Option(help="Item titles: a file, folder or glob. May be repeated.")
+        list[str] | None,
+        Option(help="Item titles and descriptions: a file, folder or glob. May be repeated."),
     ] = None,
+    unrated_items: Annotated[
+        bool, Option("--unrated-items", help="Add the items of --meta that have text but no kept review.")
+    ] = False,
     min_reviews: Annotated[
         int, Option(help="Keep the k-core: users and items with this many reviews. Not with --train.")
     ] = 5,
@@ -56,6 +60,8 @@ def preprocess(
         )
     if train and split != "random":
         raise GiantError("--train gives the split, so it cannot go with --split")
+    if unrated_items and not meta:
+        raise GiantError("--unrated-items takes its items from --meta, so it needs that too")
     settings = Settings(
         min_reviews=1 if train else min_reviews,
         split="given" if train else split,
@@ -65,6 +71,7 @@ def preprocess(
         columns=parse_columns(columns),
         date_format=date_format,
         encoding=encoding,
+        unrated_items=unrated_items,
     )
     patterns = [inputs] if inputs else [[given] if given else [] for given in (train, valid, test)]
 

@@ -3,7 +3,6 @@
 Ranges follow the order of the ids, so their files, one after another, are the whole graph in CSR order.
 """
 
-from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow as pa
 from pyspark import SparkContext
 
 from giant_dist.formats.dataset import SPLITS
-from spark_jobs.blocks import arrays, write_part
+from spark_jobs.blocks import add_counts, arrays, write_part
 from spark_jobs.hashing import checksum, hash_rows
 from spark_jobs.items import item_numbers
 from spark_jobs.kcore import Core
@@ -19,14 +18,10 @@ from spark_jobs.plan import Plan
 from spark_jobs.splits import split_pairs, time_cuts
 
 
-def write_ratings(context: SparkContext, plan: Plan, core: Core, item_counts: list[int]) -> dict[str, int]:
+def write_ratings(context: SparkContext, plan: Plan, core: Core) -> dict[str, int]:
     """Returns the size of each split, and the rows' `checksum`."""
     cuts = time_cuts(context, plan, core) if plan.settings.split == "time" else []
-    totals: Counter[str] = Counter()
-    numbers = item_numbers(context, plan, core, item_counts)
-    for counts in numbers.map(partial(_write_range, plan, core, cuts)).collect():
-        totals.update(counts)
-    return dict(totals)
+    return add_counts(item_numbers(context, plan, core).map(partial(_write_range, plan, core, cuts)))
 
 
 def _write_range(plan: Plan, core: Core, cuts: list[int], answered: tuple[int, pa.Table]) -> dict[str, int]:

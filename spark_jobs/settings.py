@@ -9,7 +9,8 @@ from giant_dist.errors import GiantError
 
 CORPUS_FORMAT = "giant-dist-synthetic"
 REVIEW_ROLES = ("user", "item", "rating", "time", "text")
-TITLE_ROLES = ("item", "title")
+ITEM_TEXT_ROLES = ("title", "description", "features", "brand", "categories")
+METADATA_ROLES = ("item", *ITEM_TEXT_ROLES)
 
 SplitMethod = Literal["random", "time", "leave-last"]
 Copies = Literal["together", "ignore"]
@@ -28,6 +29,7 @@ class Settings:
     columns: dict[str, str]
     date_format: str | None
     encoding: str
+    unrated_items: bool
 
     def __post_init__(self) -> None:
         if self.min_reviews < 1:

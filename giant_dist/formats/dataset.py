@@ -16,6 +16,8 @@ from giant_dist.formats.storage import Location
 SPLITS = ("train", "valid", "test")
 MAX_WORDS = 65_535
 """Tokens are 16-bit numbers of words, counted from 0."""
+MAX_WORD_ITEMS = 1_000_000
+"""The models that read `item_words` refuse a larger catalogue, so there the table is left empty."""
 
 _RATINGS = pa.schema(
     [
@@ -49,13 +51,16 @@ SCHEMAS = {
     "vocabulary": pa.schema([("word", pa.string()), ("count", pa.int64())]),
     # Training reviews with a known word, in any order. `tokens` is little-endian uint16.
     "tokens": pa.schema([("user", pa.int32()), ("item", pa.int32()), ("tokens", pa.binary())]),
+    # Items with a known word, in any order: how often each word is in the item's `tokens` and metadata.
+    # Both are little-endian int32, and `words` ascends. Numbers past the vocabulary are the metadata's own.
+    "item_words": pa.schema([("item", pa.int32()), ("words", pa.binary()), ("counts", pa.binary())]),
 }
 
 DATASET = Kind(
     noun="data set",
     format="giant-dist-dataset",
     version=1,
-    entries=("reviews", "users", "items", "ratings", "vocabulary", "tokens", "unreadable"),
+    entries=("reviews", "users", "items", "ratings", "vocabulary", "tokens", "item_words", "unreadable"),
 )
 
 

@@ -46,19 +46,21 @@ class SplitTexts(NamedTuple):
     tokens: np.ndarray
     offsets: np.ndarray
 
-    def renumber(self, numbers: np.ndarray, limit: int = 1 << 62) -> tuple[np.ndarray, np.ndarray]:
-        """uint16 tokens and their offsets, given a number for each of `words`, or -1 to leave it out.
+    def renumber(
+        self, numbers: np.ndarray, limit: int = 1 << 62, dtype: type = np.uint16
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Tokens and their offsets, given a number for each of `words`, or -1 to leave it out.
 
         Each text keeps its first `limit` tokens.
         """
         starts, meanings = np.append(0, np.cumsum(numbers >= 0)), numbers[numbers >= 0].astype(np.uint32)
         tokens, offsets = _substitute(self.tokens, self.offsets, starts, meanings, limit)
-        return tokens.astype(np.uint16), offsets
+        return tokens.astype(dtype), offsets
 
 
 def string_buffers(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """The UTF-8 bytes of `strings`, and the int64 bounds of each within them. Null counts as empty."""
-    strings = strings.cast(pa.large_string())
+    """The bytes of text or binary `strings`, and the int64 bounds of each in them. Null counts as empty."""
+    strings = strings.cast(pa.large_binary())
     if isinstance(strings, pa.ChunkedArray):
         strings = strings.chunk(0) if strings.num_chunks == 1 else strings.combine_chunks()
     if strings.null_count:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from giant_dist.errors import GiantError
+from spark_jobs.settings import ITEM_TEXT_ROLES
 
 # The names that a role goes by, as `plain` spells them, best first.
 _ALIASES = {
@@ -16,8 +17,11 @@ _ALIASES = {
     "time": "timestamp unixreviewtime reviewdate date datetime createdat reviewtime time",
     "text": "text reviewtext reviewbody review body comment comments content",
     "title": "title producttitle itemtitle productname itemname beername name",
+    "description": "description productdescription itemdescription",
+    "features": "features feature",
+    "brand": "brand store",
+    "categories": "categories category productcategory genres genre",
 }
-_REQUIRED = ("user", "item", "title")
 
 
 @dataclass(frozen=True)
@@ -33,11 +37,12 @@ class Source:
     """The user id that it gives to everyone who has none."""
 
 
+AMAZON_2023 = Source("Amazon 2023", "user_id parent_asin rating", "timestamp", "text")
 AMAZON_TSV = Source(
     "Amazon TSV", "marketplace customer_id product_id star_rating", "review_date", "review_body"
 )
 _SOURCES = (
-    Source("Amazon 2023", "user_id parent_asin rating", "timestamp", "text"),
+    AMAZON_2023,
     Source("Amazon 2014/2018", "reviewerID asin overall", "unixReviewTime", "reviewText"),
     AMAZON_TSV,
     Source(
@@ -96,11 +101,12 @@ def match_columns(names: Sequence[str], roles: Sequence[str], chosen: Mapping[st
                     f"two columns are called {names[free[0]]}: choose one with --columns {role}=N"
                 )
             positions[role] = free[0]
-    if missing := [role for role in roles if role in _REQUIRED and role not in positions]:
+    required = ("user", "item", "title") if positions.keys().isdisjoint(ITEM_TEXT_ROLES) else ("item",)
+    if missing := [role for role in roles if role in required and role not in positions]:
         mend = (
             "Name them with --columns user=NAME,item=NAME,rating=NAME,time=NAME,text=NAME"
             if "user" in roles
-            else "A --meta file needs item_id and title, or Amazon's names for them"
+            else "A --meta file needs item_id and a title or description, or Amazon's names for them"
         )
         raise GiantError(f"found no {' or '.join(missing)} column among {listed(names)}. {mend}")
     return {role: positions[role] for role in roles if role in positions}

@@ -12,6 +12,7 @@ from spark_jobs.readers.files import InputFile
 from spark_jobs.readers.item_lists import ItemLists
 from spark_jobs.readers.parquet import Parquet
 from spark_jobs.readers.records import JsonArray, JsonLines, SnapRecords
+from spark_jobs.settings import ITEM_TEXT_ROLES
 
 _HEAD_BYTES = 256 << 10
 
@@ -60,6 +61,7 @@ def detect_layout(file: InputFile, roles: Sequence[str], chosen: Mapping[str, st
         usual = (
             {"time": source.time, "text": source.text} if source else {"time": "timestamp", "text": "text"}
         )
+        usual |= {role: role for role in ITEM_TEXT_ROLES}
         for role, name in usual.items():
             if role in lacking and role not in chosen and name not in names:
                 positions[role] = len(format.names)

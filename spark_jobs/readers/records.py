@@ -16,6 +16,7 @@ from pyarrow import json as arrow_json
 from giant_dist.errors import GiantError
 from spark_jobs.readers.delimited import decode
 from spark_jobs.readers.files import MAX_ROW_BYTES, InputFile, Reject, Rows
+from spark_jobs.settings import ITEM_TEXT_ROLES
 
 MAX_ARRAY_BYTES = 256 << 20
 SNAP_FIELD = re.compile(r"(\w+/\w+):(?: |$)(.*)")
@@ -125,6 +126,8 @@ def _read_clean(block: bytes, keys: Mapping[str, str]) -> pa.Table | None:
     for role, key in keys.items():
         if isinstance(first.get(key), int | float):
             types[key] = pa.float64() if role in ("rating", "time") else pa.int64()
+        elif isinstance(first.get(key), list) and role in ITEM_TEXT_ROLES:
+            types[key] = _list_type(first[key])
     try:
         table = arrow_json.read_json(
             pa.BufferReader(block),
@@ -138,6 +141,10 @@ def _read_clean(block: bytes, keys: Mapping[str, str]) -> pa.Table | None:
     return None if table["item"].null_count else table  # It may stand for `{}`, which is no row.
 
 
+def _list_type(values: list[object]) -> pa.DataType:
+    return pa.list_(_list_type(values[0]) if values and isinstance(values[0], list) else pa.string())
+
+
 def _batches(
     records: Iterable[Record | Reject], names: tuple[str, ...], positions: Mapping[str, int]
 ) -> Iterator[Rows]:
@@ -148,8 +155,18 @@ def _batches(
 
 def _rows(records: list[Record | Reject], keys: Mapping[str, str]) -> Rows:
     filled = [record for record in records if isinstance(record, dict) and record]
-    columns = {role: [_as_text(record.get(key)) for record in filled] for role, key in keys.items()}
+    columns = {
+        role: [(_as_lines if role in ITEM_TEXT_ROLES else _as_text)(record.get(key)) for record in filled]
+        for role, key in keys.items()
+    }
     return Rows.of_strings(columns, [record for record in records if isinstance(record, Reject)])
+
+
+def _as_lines(value: object) -> str | None:
+    """A line for each entry of a list, however deep. An object is not text."""
+    if isinstance(value, list):
+        return "\n".join(_as_lines(entry) or "" for entry in value)
+    return None if isinstance(value, dict) else _as_text(value)
 
 
 def _as_text(value: object) -> str | None:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from spark_jobs.readers.columns import Source
 from spark_jobs.readers.files import Reject, Rows
 from spark_jobs.readers.times import TimeParser
+from spark_jobs.settings import ITEM_TEXT_ROLES
 
 MAX_ID_BYTES = 500
 SOURCE_SCALE = (1, 5)
@@ -76,14 +77,38 @@ class ReviewCleaner:
         return Rows(table if keep.all() else table.filter(keep), rejects)
 
 
-def clean_titles(rows: Rows) -> Rows:
-    """Gives `item_id` and `title`, for the items that have one."""
-    table = pa.table(
-        {"item_id": _ids(_cells(rows.table["item"])), "title": _texts(_cells(rows.table["title"]))}
-    )
+def clean_metadata(rows: Rows) -> Rows:
+    """Gives `item_id` and each of `ITEM_TEXT_ROLES` or null, for the items that have some text."""
+    ids = _ids(_cells(rows.table["item"]))
+    texts = dict.fromkeys(ITEM_TEXT_ROLES, pa.nulls(len(ids), pa.string()))
+    for role in texts.keys() & rows.table.column_names:
+        cells = _texts(_cells(pa.chunked_array([_as_lines(rows.table[role].combine_chunks())])))
+        texts[role] = _titles(cells) if role == "title" else _details(cells)
+    lengths = np.asarray(pc.binary_length(ids))
+    keep = (lengths > 0) & (lengths <= MAX_ID_BYTES)
+    keep &= np.any([cells.is_valid() for cells in texts.values()], axis=0)
+    return Rows(pa.table({"item_id": ids, **texts}).filter(keep), rows.rejects)
+
+
+def _as_lines(cells: pa.Array) -> pa.Array:
+    """A line for each entry of a list, however deep. An object is not text."""
+    if pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type):
+        entries = _as_lines(cells.values).cast(pa.string()).fill_null("")
+        return pc.binary_join(type(cells).from_arrays(cells.offsets, entries), "\n")
+    return pa.nulls(len(cells), pa.string()) if pa.types.is_nested(cells.type) else cells
+
+
+def _titles(cells: pa.Array) -> pa.Array:
     # Many titles of Amazon 2018 are scraps of the product page's code.
-    junk = pc.match_substring_regex(table["title"], r"^$|^<span|^var aPageStart")
-    return Rows(table.filter(pc.invert(junk)), rows.rejects)
+    return pc.if_else(pc.match_substring_regex(cells, r"^$|^<span|^var aPageStart"), None, cells)
+
+
+def _details(cells: pa.Array) -> pa.Array:
+    # A list in a CSV is Python's spelling of it, where `\n` would run into the next word.
+    listed = pc.match_substring_regex(cells, r"^\[+['\"]")
+    unescaped = pc.replace_substring_regex(cells.filter(listed), r"\\([nrt]|x\w\w|u\w{4})", " ")
+    cells = pc.replace_with_mask(cells, listed, unescaped)
+    return pc.if_else(_filled(cells, np.asarray(pc.match_substring_regex(cells, r"[\pL\pN]"))), cells, None)
 
 
 def _cells(column: pa.ChunkedArray) -> pa.Array:

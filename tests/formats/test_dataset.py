@@ -1,5 +1,6 @@
 import pyarrow.parquet as pq
 
+from giant_dist.formats.dataset import Dataset
 from tests.support import awkward_rows, write_dataset
 
 
@@ -15,3 +16,13 @@ def test_a_range_of_users_is_read_without_the_other_row_groups(tmp_path):
     expected = [row for row in whole.to_pylist() if 4 <= row["user"] < 13]
     assert dataset.table("ratings/train", users=slice(4, 13)).to_pylist() == expected
     assert not len(dataset.table("ratings/train", users=slice(4, 4)))
+
+
+def test_a_data_set_without_item_words_opens_and_gives_none(tmp_path):
+    folder = write_dataset(tmp_path / "set", awkward_rows()).folder
+    manifest = (folder / "manifest.json").read_json()
+    manifest["entries"] = [name for name in manifest["entries"] if name != "item_words"]
+    manifest["counts"].pop("item_words", None)
+    (folder / "manifest.json").write_json(manifest)
+    (folder / "item_words").delete()
+    assert not [*Dataset.open(folder).batches("item_words", ["item", "words", "counts"])]

@@ -46,6 +46,7 @@ def content():
         found = {name: dataset.table(name) for name in SCHEMAS}
         for name in ("reviews", "tokens"):
             found[name] = found[name].sort_by([("user", "ascending"), ("item", "ascending")])
+        found["item_words"] = found["item_words"].sort_by("item")
         return {name: table.to_pylist() for name, table in found.items()}
 
     return tables

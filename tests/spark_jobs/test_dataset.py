@@ -107,6 +107,13 @@ def test_every_table_equals_the_plain_version(build, content, file, rows, distin
     assert [
         (row["user"], row["item"], np.frombuffer(row["tokens"], "<u2").tolist()) for row in tables["tokens"]
     ] == [(row["user"], row["item"], [*map(words.index, row["text"].split())]) for row in train]
+    bags = defaultdict(Counter)
+    for row in train:
+        bags[row["item"]].update(map(words.index, row["text"].split()))
+    assert [
+        (row["item"], [*zip(*(np.frombuffer(row[key], "<i4") for key in ("words", "counts")), strict=True)])
+        for row in tables["item_words"]
+    ] == [(item, sorted(bags[item].items())) for item in sorted(bags)]
     dropped = {"repeated_pair": len(rows) - len(distinct), "below_min_reviews": len(distinct) - len(core)}
     expected = {
         "read": len(rows),
@@ -114,6 +121,7 @@ def test_every_table_equals_the_plain_version(build, content, file, rows, distin
         "users": len(users),
         "items": len(items),
         "dropped": dropped,
+        "item_words": len(words),
     }
     assert (
         dataset.manifest["counts"].items()
@@ -211,6 +219,7 @@ def test_held_out_text_and_ratings_reach_nothing_else(build, content, write_rows
     after = build(write_rows(tmp_path / "after", changed), split=split)
     assert splits_of(after) == splits_of(before)
     old, new = content(before), content(after)
+    assert old["item_words"]
     assert {name for name in old if old[name] != new[name]} == {"reviews", "ratings/valid", "ratings/test"}
     assert after.fingerprint != before.fingerprint
 
@@ -240,6 +249,8 @@ def test_a_huge_review_and_more_words_than_tokens_can_number(build, write_rows, 
     assert dataset.table("vocabulary")["word"].to_pylist() == text.split()[1 : MAX_WORDS + 1]
     tokens = np.frombuffer(dataset.table("tokens")["tokens"][0].as_py(), "<u2")
     assert tokens.tolist() == [0, *range(MAX_REVIEW_TOKENS - 1)]
+    counts = np.frombuffer(dataset.table("item_words")["counts"][0].as_py(), "<i4")
+    assert counts.tolist() == np.bincount(tokens).tolist()
 
 
 def test_an_item_with_a_million_reviews(build, tmp_path):

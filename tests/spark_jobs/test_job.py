@@ -111,6 +111,7 @@ def test_a_finished_folder_is_replaced_only_on_request_and_only_by_a_whole_one(
         ([], {"train": "x", "split": "time"}, "cannot go with --split"),
         (["yelp.json"], {"proportions": "80,10"}, "--proportions"),
         (["yelp.json"], {"proportions": "80,30,10"}, "--proportions"),
+        (["yelp.json"], {"unrated_items": True}, "--meta"),
         (["yelp.json"], {"min_reviews": 0}, "--min-reviews"),
         (["yelp.json"], {"split": "latest"}, "leave-last"),
         (["yelp.json"], {"encoding": "klingon"}, "--encoding"),

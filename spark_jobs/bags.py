@@ -1,0 +1,74 @@
+"""Bags of words, and their sum for each item.
+
+A table of bags has an `item`, a list of word numbers (`words`), and a list of how often each occurs
+(`counts`). Where `counts` is empty, each entry of `words` counts once, so a text's tokens are a bag.
+"""
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from spark_jobs.blocks import as_ragged
+
+
+def bags_of(items: pa.Array | pa.ChunkedArray, tokens: np.ndarray, offsets: np.ndarray) -> pa.Table:
+    counts = pa.LargeListArray.from_arrays(np.zeros_like(offsets), np.empty(0, np.int32))
+    return pa.table(
+        {"item": items, "words": pa.LargeListArray.from_arrays(offsets, tokens), "counts": counts}
+    )
+
+
+def add_up(bags: pa.Table) -> pa.Table:
+    """One bag for each item that has a word, with its words distinct and ascending."""
+    items = bags["item"].to_numpy()
+    order = np.argsort(items)
+    words, offsets = as_ragged(bags["words"])
+    ends, *sums = _add_up(
+        items[order], order, words, offsets, *as_ragged(bags["counts"]), int(words.max(initial=0)) + 1
+    )
+    filled = np.flatnonzero(np.diff(ends))
+    words, counts = (pa.LargeListArray.from_arrays(np.append(0, ends[filled + 1]), values) for values in sums)
+    return pa.table({"item": items[order[filled]], "words": words, "counts": counts})
+
+
+@njit(cache=True, nogil=True)
+def _add_up(
+    items: np.ndarray,
+    bags: np.ndarray,
+    words: np.ndarray,
+    word_offsets: np.ndarray,
+    counts: np.ndarray,
+    count_offsets: np.ndarray,
+    columns: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets, words and counts of one sum for each of `bags`: empty, but for the last of its item.
+
+    A bit for each word met, and one for each 64 of those bits, give the words in order without a sort.
+    """
+    totals = np.zeros(columns, np.int32)
+    met = np.zeros(columns // 64 + 1, np.int64)
+    groups_met = np.zeros(len(met) // 64 + 1, np.int64)
+    ends = np.zeros(len(bags) + 1, np.int64)
+    distinct, sums = np.empty(len(words), np.int32), np.empty(len(words), np.int32)
+    size = 0
+    for at, bag in enumerate(bags):
+        weights = counts[count_offsets[bag] : count_offsets[bag + 1]]
+        for place, word in enumerate(words[word_offsets[bag] : word_offsets[bag + 1]]):
+            totals[word] += weights[place] if len(weights) else 1
+            met[word >> 6] |= 1 << (word & 63)
+            groups_met[word >> 12] |= 1 << (word >> 6 & 63)
+        if at + 1 == len(bags) or items[at + 1] != items[at]:
+            for high, groups in enumerate(groups_met):
+                while groups:
+                    group = high * 64 + trailing_zeros(groups)
+                    groups &= groups - 1
+                    bits, met[group] = met[group], 0
+                    while bits:
+                        found = np.uint64(group * 64 + trailing_zeros(bits))
+                        bits &= bits - 1
+                        distinct[size], sums[size], totals[found] = found, totals[found], 0
+                        size += 1
+            groups_met[:] = 0
+        ends[at + 1] = size
+    return ends, distinct[:size], sums[:size]
