@@ -4,12 +4,16 @@ A table of bags has an `item`, a list of word numbers (`words`), and a list of h
 (`counts`). Where `counts` is empty, each entry of `words` counts once, so a text's tokens are a bag.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 
 from spark_jobs.blocks import as_ragged
+
+_trailing_zeros: Any = numbers.trailing_zeros
 
 
 def bags_of(items: pa.Array | pa.ChunkedArray, tokens: np.ndarray, offsets: np.ndarray) -> pa.Table:
@@ -61,11 +65,11 @@ def _add_up(
         if at + 1 == len(bags) or items[at + 1] != items[at]:
             for high, groups in enumerate(groups_met):
                 while groups:
-                    group = high * 64 + trailing_zeros(groups)
+                    group = high * 64 + _trailing_zeros(groups)
                     groups &= groups - 1
                     bits, met[group] = met[group], 0
                     while bits:
-                        found = np.uint64(group * 64 + trailing_zeros(bits))
+                        found = np.uint64(group * 64 + _trailing_zeros(bits))
                         bits &= bits - 1
                         distinct[size], sums[size], totals[found] = found, totals[found], 0
                         size += 1

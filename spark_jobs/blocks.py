@@ -125,10 +125,13 @@ def as_binary(values: np.ndarray, offsets: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), len(offsets) - 1, [*bounds.buffers(), pa.py_buffer(values)])
 
 
-def as_ragged(lists: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+def as_ragged(lists: pa.ChunkedArray, dtype: str = "<i4") -> tuple[np.ndarray, np.ndarray]:
     """The values of a column of lists, and int64 offsets that are one more than its rows."""
     lengths = pc.list_value_length(lists).to_numpy()
-    return np.array(pc.list_flatten(lists)), np.append(0, np.cumsum(lengths, dtype=np.int64))
+    values = [np.empty(0, dtype), *(chunk.flatten().to_numpy() for chunk in lists.chunks)]
+    return np.concatenate(values, dtype=dtype, casting="unsafe"), np.append(
+        0, np.cumsum(lengths, dtype=np.int64)
+    )
 
 
 def order_by(table: pa.Table, *names: str) -> np.ndarray:

@@ -121,7 +121,7 @@ class Conversion:
             raise GiantError("it has no rows")
         off = report.dropped.get("rating_off_scale", 0)
         if self.layout.source and (off > seen / 3 or not is_few(foreign_ratings, seen)):
-            name = self.layout.format.names[self.layout.positions["rating"]]
+            name = self.layout.columns["rating"]
             raise GiantError(
                 f"it has the columns of {self.layout.source.name}, but {off:,} of {seen:,} ratings are not "
                 f"from {SOURCE_SCALE[0]} to {SOURCE_SCALE[1]}. "

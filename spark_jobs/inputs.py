@@ -109,12 +109,11 @@ class Inputs:
 
     def _check_metadata(self) -> None:
         """A file may give both reviews and metadata, but held-out text must not pass for an item's."""
-        texts = {(file.file, file.layout.positions.get("text")) for file in self.all_reviews}
+        texts = {(conversion.file, conversion.layout.columns.get("text")) for conversion in self.all_reviews}
         for conversion in self.metadata:
             file, layout = conversion.file, conversion.layout
-            for role, position in layout.positions.items():
-                if (file, position) in texts or (role == "title" and layout.source == AMAZON_2023):
-                    name = layout.format.names[position]
+            for name in layout.columns.values():
+                if (file, name) in texts or (name == "title" and layout.source == AMAZON_2023):
                     self._problems[file] = f"{file}: its {name} is a review's, so it cannot be --meta"
                     self._refuse()
 

@@ -46,7 +46,7 @@ def save_texts(scratch: Scratch, name: str, number: int, owners: pa.Table, texts
 
 def load_texts(scratch: Scratch, name: str, number: int) -> tuple[pa.Table, SplitTexts]:
     table, words = scratch.load(f"{name}_texts", number), scratch.load(f"{name}_words", number)["word"]
-    return table.drop_columns("tokens"), SplitTexts(words, *as_ragged(table["tokens"]))
+    return table.drop_columns("tokens"), SplitTexts(words, *as_ragged(table["tokens"], "u4"))
 
 
 def numbers_in(scratch: Scratch, vocabulary: str, words: pa.Array) -> np.ndarray:

@@ -30,6 +30,11 @@ class Layout:
     """False where `--columns` was meant for other files of the command."""
     description: str
 
+    @property
+    def columns(self) -> dict[str, str]:
+        """The name of each role's column."""
+        return {role: self.format.names[position] for role, position in self.positions.items()}
+
 
 def detect_layout(file: InputFile, roles: Sequence[str], chosen: Mapping[str, str]) -> Layout:
     format = _detect_format(file, chosen)

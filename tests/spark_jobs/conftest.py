@@ -85,3 +85,11 @@ def messy_rows():
 @pytest.fixture(scope="session")
 def messy_file(messy_rows, write_rows, tmp_path_factory):
     return write_rows(tmp_path_factory.mktemp("messy") / "reviews.jsonl", messy_rows)
+
+
+@pytest.fixture(scope="session")
+def messy_dataset(spark_context, messy_file, tmp_path_factory):
+    """An unbroken local run with the defaults, for other ways of running to be compared with."""
+    out = str(tmp_path_factory.mktemp("messy") / "dataset")
+    preprocess([str(messy_file)], out=out)
+    return Dataset.open(out)

@@ -72,7 +72,7 @@ def cluster(tmp_path):
 
 
 def test_a_cluster_that_loses_an_executor_gives_the_local_result(
-    cluster, build, command, content, messy_file, tmp_path
+    cluster, command, content, messy_file, messy_dataset, tmp_path
 ):
     url, workers = cluster
     own_settings = (
@@ -93,7 +93,7 @@ def test_a_cluster_that_loses_an_executor_gives_the_local_result(
         log = job.stderr.read()
     assert job.returncode == 0, log
     assert len([*tmp_path.glob("[ab]/app-*/*")]) == 3  # The two executors, and the one that took over.
-    clustered, local = Dataset.open(str(tmp_path / "out")), build(messy_file)
+    clustered, local = Dataset.open(str(tmp_path / "out")), messy_dataset
     assert (content(clustered), clustered.manifest) == (content(local), local.manifest)
 
 
@@ -128,13 +128,13 @@ def on_s3(tmp_path):
         yield run
 
 
-def test_s3_in_and_out(build, command, messy_file, on_s3, tmp_path):
+def test_s3_in_and_out(command, messy_file, messy_dataset, on_s3, tmp_path):
     on_s3(
         [sys.executable, "-c", COPY, messy_file, "s3://shop/raw/reviews.jsonl"],
         [*command, "s3a://shop/raw/*.jsonl", "--out", "s3://shop/dataset"],
         [sys.executable, "-c", COPY, "s3://shop/dataset", tmp_path / "fetched"],
     )
-    fetched, local = Dataset.open(str(tmp_path / "fetched")), build(messy_file)
+    fetched, local = Dataset.open(str(tmp_path / "fetched")), messy_dataset
     assert (fetched.fingerprint, fetched.table("tokens")) == (local.fingerprint, local.table("tokens"))
     assert not (tmp_path / "fetched/unfinished").exists()
 

@@ -124,15 +124,15 @@ def test_ratings_alone_get_the_words_that_items_share_up_to_the_limits(
     }
     rows = [{"item_id": id, "description": " ".join(text)} for id, text in described.items()]
     meta = write_rows(tmp_path / "meta", [{"item_id": "unrated", "description": "outside"}, *rows])
-    ratings = write_rows(tmp_path / "in", [{"user_id": "u", "item_id": id} for id in "abcde"])
+    ratings = write_rows(tmp_path / "in", [{"user_id": "u", "item_id": id, "title": ""} for id in "abcde"])
     monkeypatch.setattr("spark_jobs.pipeline.MAX_WORD_ITEMS", 5)
-    dataset = build(train=str(ratings), meta=[str(meta)])
+    dataset = build(train=str(ratings), meta=[str(meta), str(ratings)])
     assert (stored_counts(dataset), MAX_WORDS) == plain_counts(dataset, described)
     counts = [dataset.manifest["counts"][key] for key in ("items", "unrated_items", "words", "item_words")]
     assert counts == [5, 0, 0, MAX_WORDS]
 
     monkeypatch.setattr("spark_jobs.pipeline.MAX_WORD_ITEMS", 4)
-    too_large = build(train=str(ratings), meta=[str(meta)])
+    too_large = build(train=str(ratings), meta=[str(meta), str(ratings)])
     assert (stored_counts(too_large), too_large.manifest["counts"]["item_words"]) == ({}, 0)
     assert too_large.fingerprint != dataset.fingerprint
 

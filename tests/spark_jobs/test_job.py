@@ -126,7 +126,9 @@ def test_bad_requests_are_refused_before_anything_is_written(tmp_path, inputs, o
     assert not (tmp_path / "out").exists()
 
 
-def test_a_killed_job_is_incomplete_and_resumes(build, command, content, messy_file, tmp_path, capsys):
+def test_a_killed_job_is_incomplete_and_resumes(
+    build, command, content, messy_file, messy_dataset, tmp_path, capsys
+):
     out = tmp_path / "out"
     arguments = [*command, messy_file, "--out", out, "--partitions", "3"]
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as job:
@@ -136,8 +138,7 @@ def test_a_killed_job_is_incomplete_and_resumes(build, command, content, messy_f
         Dataset.open(str(out))
     resumed = build(messy_file, out=out)
     assert "Taking the 5-core: done in an earlier run" in capsys.readouterr().err
-    unbroken = build(messy_file)
-    assert (content(resumed), resumed.manifest) == (content(unbroken), unbroken.manifest)
+    assert (content(resumed), resumed.manifest) == (content(messy_dataset), messy_dataset.manifest)
 
 
 def test_a_spark_that_the_job_starts_is_private_quiet_and_gone_afterwards(tmp_path):
@@ -195,7 +196,7 @@ def test_missing_java_takes_one_line(command, tmp_path):
     assert "Traceback" not in done.stderr
 
 
-def test_spark_submit(build, command, messy_file, tmp_path):
+def test_spark_submit(command, messy_file, messy_dataset, tmp_path):
     scripts = Path(sys.executable).parent
     environment = os.environ | {"PATH": f"{scripts}:{os.environ['PATH']}", "SPARK_LOCAL_IP": "127.0.0.1"}
     arguments = [
@@ -208,7 +209,7 @@ def test_spark_submit(build, command, messy_file, tmp_path):
         tmp_path / "out",
     ]
     subprocess.run(arguments, env=environment, check=True, capture_output=True)
-    assert Dataset.open(str(tmp_path / "out")).fingerprint == build(messy_file).fingerprint
+    assert Dataset.open(str(tmp_path / "out")).fingerprint == messy_dataset.fingerprint
 
 
 def test_the_commands_import_nothing_heavy():

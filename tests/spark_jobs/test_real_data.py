@@ -59,6 +59,7 @@ def test_three_editions_with_their_metadata(build, real_data):
     assert (titles["5555991584"], titles["B00IX1I3G6"]) == ("Memory of Trees", cards["B00IX1I3G6"])
     assert counts["titled_items"] == sum(map(bool, titles.values()))
     assert not any("<span" in title for title in titles.values() if title)
+    assert counts["item_words"] > counts["words"]
 
 
 @pytest.mark.parametrize("split", ["random", "time", "leave-last"])
