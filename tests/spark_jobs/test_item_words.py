@@ -137,6 +137,13 @@ def test_ratings_alone_get_the_words_that_items_share_up_to_the_limits(
     assert too_large.fingerprint != dataset.fingerprint
 
 
+def test_metadata_of_other_items_gives_no_words(build, write_rows, tmp_path):
+    ratings = write_rows(tmp_path / "in", [{"user_id": "u", "item_id": "i"}])
+    meta = write_rows(tmp_path / "meta", [{"item_id": id, "title": "Cup"} for id in "ab"])
+    dataset = build(train=str(ratings), meta=[str(meta)])
+    assert (stored_counts(dataset), dataset.manifest["counts"]["item_words"]) == ({}, 0)
+
+
 WORDS = st.sampled_from([0, 1, 63, 64, 4095, 4096, MAX_WORDS, 2 * MAX_WORDS])
 
 
