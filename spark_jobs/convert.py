@@ -15,7 +15,7 @@ from spark_jobs.hashing import hash_strings
 from spark_jobs.readers.files import InputFile, Reject
 from spark_jobs.readers.layout import Layout
 from spark_jobs.readers.parquet import Parquet
-from spark_jobs.readers.values import SOURCE_SCALE, ReviewCleaner, clean_titles
+from spark_jobs.readers.values import SOURCE_SCALE, ReviewCleaner, clean_metadata
 
 SHARD_BYTES = 96 << 20
 FEW_ROWS = 10
@@ -92,7 +92,7 @@ class Conversion:
 
     def _convert(self) -> Report:
         report, cleaner = Report(), ReviewCleaner(self.layout.source, self.date_format)
-        clean = clean_titles if "title" in self.layout.positions else cleaner.clean
+        clean = cleaner.clean if "user" in self.layout.positions else clean_metadata
         waiting: list[pa.Table] = []
         examples: list[Reject] = []
         seen = unreadable = 0
@@ -121,7 +121,7 @@ class Conversion:
             raise GiantError("it has no rows")
         off = report.dropped.get("rating_off_scale", 0)
         if self.layout.source and (off > seen / 3 or not is_few(foreign_ratings, seen)):
-            name = self.layout.format.names[self.layout.positions["rating"]]
+            name = self.layout.columns["rating"]
             raise GiantError(
                 f"it has the columns of {self.layout.source.name}, but {off:,} of {seen:,} ratings are not "
                 f"from {SOURCE_SCALE[0]} to {SOURCE_SCALE[1]}. "

@@ -46,6 +46,7 @@ def content():
         found = {name: dataset.table(name) for name in SCHEMAS}
         for name in ("reviews", "tokens"):
             found[name] = found[name].sort_by([("user", "ascending"), ("item", "ascending")])
+        found["item_words"] = found["item_words"].sort_by("item")
         return {name: table.to_pylist() for name, table in found.items()}
 
     return tables
@@ -84,3 +85,11 @@ def messy_rows():
 @pytest.fixture(scope="session")
 def messy_file(messy_rows, write_rows, tmp_path_factory):
     return write_rows(tmp_path_factory.mktemp("messy") / "reviews.jsonl", messy_rows)
+
+
+@pytest.fixture(scope="session")
+def messy_dataset(spark_context, messy_file, tmp_path_factory):
+    """An unbroken local run with the defaults, for other ways of running to be compared with."""
+    out = str(tmp_path_factory.mktemp("messy") / "dataset")
+    preprocess([str(messy_file)], out=out)
+    return Dataset.open(out)
