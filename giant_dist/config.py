@@ -8,10 +8,15 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 import yaml
 
 TextModel = Literal["giant", "narre", "deepconn", "autoencoder", "standprior", "wassersteinvae", "indivprior"]
-RankingModel = Literal["lightgcn"]
+RankingModel = Literal["lightgcn", "cvae", "fvae", "rvae", "ease", "slim", "cslim"]
 TEXT_MODELS, RANKING_MODELS = get_args(TextModel), get_args(RankingModel)
 RATING_NETWORKS = (*TEXT_MODELS, "mf")
-SECTIONS = dict.fromkeys(("auto", "biases", *RATING_NETWORKS), "giant") | {"lightgcn": "lightgcn"}
+SECTIONS = {
+    **dict.fromkeys(("auto", "biases", *RATING_NETWORKS), "giant"),
+    **dict.fromkeys(("cvae", "fvae", "rvae"), "cvae"),
+    **dict.fromkeys(("ease", "slim", "cslim"), "linear"),
+    "lightgcn": "lightgcn",
+}
 """Where each model's own settings are."""
 _INCIDENTAL = ("device", "layout", "memory_gb", "checkpoint_seconds")
 
@@ -146,9 +151,72 @@ class GiantConfig:
 
 
 @dataclass
+class CvaeConfig:
+    """Also of its single phases, fVAE and rVAE."""
+
+    alpha: Positive = 5.0
+    """Weight of a user's own items in the loss."""
+    beta: Weight = 1.0
+    """Weight of the KL term for a user's row."""
+    word_alpha: Positive = 5.0
+    """Weight of a word's own items in the loss."""
+    word_beta: Weight = 0.1
+    """Weight of the KL term for a word's row."""
+    hidden: Width = 256
+    """Units of the layers next to the input and the output."""
+    latent: Width = 64
+    """Dimensions of z."""
+    dropout: Annotated[float, Within(0, 0.95)] = 0.3
+    """Share of a row's items that the encoder does not see in training."""
+    normalise: bool = True
+    """Whether the encoder gets rows of unit length."""
+    words: Count = 8000
+    """Word rows, of the most frequent words."""
+    word_items: Count = 500
+    """Items in a word's row: those in whose text it weighs most."""
+    outputs: Count = 4096
+    """Items that a step samples beside its rows' own. A catalogue of up to twice as many is decoded whole."""
+    batch_size: CountOrZero = 0
+    """Rows a step, over all workers. 0 takes a 16th of the rows, from 100 to 500."""
+    epochs: Count = 40
+    """Passes over the users' rows."""
+    word_epochs: Count = 10
+    """Passes over the words' rows."""
+    learning_rate: Positive = 0.003
+    """Adam's highest rate."""
+    decay: bool = True
+    """Whether the rate falls linearly to zero."""
+    patience: CountOrZero = 6
+    """Validations without a better recall before a phase stops. 0 never stops early."""
+
+    def rows(self, count: int) -> int:
+        return self.batch_size or min(max(count // 16, 100), 500)
+
+
+@dataclass
+class LinearConfig:
+    """Of EASE, SLIM and cSLIM."""
+
+    l2: Positive = 200.0
+    """Penalty on the squared weights."""
+    l1: Weight = 0.1
+    """SLIM's and cSLIM's penalty on the weights."""
+    word_weight: Weight = 0.3
+    """Weight of the words' rows, as a multiple of `l2`. 0 leaves them out, as SLIM always does."""
+    tune: bool = True
+    """Whether `l2` and `word_weight` are only where a search on validation data starts."""
+    words: Count = 8000
+    """Word rows, of the most frequent words."""
+    neighbours: Count = 500
+    """Weights kept for each item."""
+
+
+@dataclass
 class Config:
     model: Literal["auto", TextModel, "mf", "biases", RankingModel] = "auto"
-    """`auto` is GIANT for data with text, else LightGCN."""
+    """`auto` is GIANT for data with text, else tuned biases."""
+    ranker: Literal["auto", RankingModel] = "auto"
+    """What ranks for a model that only rates. `auto` chooses, or blends, on validation data."""
     seed: Annotated[int, Within(0, 2**32 - 1)] = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bfloat16", "float32", "float64"] = "auto"
@@ -169,6 +237,8 @@ class Config:
     """Time between checkpoints."""
     lightgcn: LightGCNConfig = field(default_factory=LightGCNConfig)
     giant: GiantConfig = field(default_factory=GiantConfig)
+    cvae: CvaeConfig = field(default_factory=CvaeConfig)
+    linear: LinearConfig = field(default_factory=LinearConfig)
 
     @property
     def float_type(self) -> str:
@@ -187,9 +257,19 @@ class Config:
 
     def parameters(self) -> dict[str, Any]:
         """Flat settings for a tracker. The trained model's own go by their plain names."""
-        unused = () if self.model in RATING_NETWORKS else ("giant.",)
-        flat, own = flatten(asdict(self)), SECTIONS[self.model]
-        return {key.removeprefix(f"{own}."): value for key, value in flat if not key.startswith(unused)}
+        own = SECTIONS[self.model]
+        used = (
+            {own}
+            if self.model in RANKING_MODELS
+            else {"lightgcn", "linear", SECTIONS[self.ranker]} - {"giant"}
+        )
+        used |= {own} if self.model in RATING_NETWORKS else set()
+        flat = (
+            (key, value)
+            for key, value in flatten(asdict(self))
+            if "." not in key or key.split(".")[0] in used
+        )
+        return {key.removeprefix(f"{own}."): value for key, value in flat}
 
 
 def flatten(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -23,6 +23,7 @@ MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {
+        "ranker": "lightgcn",
         "lightgcn": {
             "loss": "bpr",
             "negatives": 1,
@@ -56,6 +57,11 @@ PRESETS: dict[str, dict[str, Any]] = {
             "learning_rate": 0.001,
             "decay": False,
             "l2": 1e-3,
+        },
+        "cvae": {
+            **{"alpha": 2, "beta": 2, "word_alpha": 6, "word_beta": 0.1, "hidden": 1000, "latent": 100},
+            **{"dropout": 0, "normalise": False, "word_items": 10**6, "batch_size": 100},
+            **{"epochs": 100, "word_epochs": 50, "learning_rate": 0.001, "decay": False},
         },
     }
 }

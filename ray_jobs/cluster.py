@@ -18,6 +18,8 @@ from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_TOKEN = secrets.token_hex(32)
+"""Given one, Ray writes none into the user's home. It reads it only once in a process."""
 _SCRATCH = "GIANT_DIST_SCRATCH"
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -78,8 +80,7 @@ def connect(workers: int) -> Iterator[Path | None]:
         yield None
         return
 
-    # A token of its own, so that Ray writes none into the user's home.
-    defaults = PRIVATE | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    defaults = PRIVATE | {"RAY_AUTH_TOKEN": _TOKEN}
     with (
         tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch,
         patch.dict(os.environ, defaults | dict(os.environ) | {_SCRATCH: scratch}),

@@ -27,6 +27,9 @@ Device = Annotated[str | None, Option(help="auto (the default), cpu or cuda.")]
 Preset = Annotated[str | None, Option(help="paper: the paper's settings in place of the defaults.")]
 ConfigFile = Annotated[str | None, Option("--config", help="A YAML file, such as a model's config.yaml.")]
 Assignments = Annotated[list[str] | None, Option("--set", help="key=value, such as k=32. May be repeated.")]
+Refit = Annotated[
+    bool, Option("--refit", help="After the scoring, train the same choices on all rows, held-out ones too.")
+]
 WordVectors = Annotated[str | None, Option(help="GloVe text vectors for choosing sentences.")]
 
 

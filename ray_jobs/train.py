@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from giant_dist.config import Config
 
 
-def train_with(dataset: str, out: str, config: "Config", request: Request, overwrite: bool) -> None:
+def train_with(
+    dataset: str, out: str, config: "Config", request: Request, overwrite: bool, refit: bool
+) -> None:
     from giant_dist.evaluation.table import metrics_table
     from giant_dist.formats.dataset import Dataset
     from giant_dist.formats.storage import Location
     from giant_dist.training.launch import launch
 
     folder, data = Location.of(out), Dataset.open(dataset)
-    launch(data, folder, config, overwrite, options.runner_for(request, folder))
+    launch(data, folder, config, overwrite, options.runner_for(request, folder), refit)
     print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
 
 
@@ -45,6 +47,7 @@ def train(
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     word_vectors: options.WordVectors = None,
+    refit: options.Refit = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished model.")] = False,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only print the memory and disk that it would need.")
@@ -62,7 +65,7 @@ def train(
     if dry_run:
         print(_estimate(dataset, settings, workers))
     else:
-        train_with(dataset, out, settings, request, overwrite)
+        train_with(dataset, out, settings, request, overwrite, refit)
 
 
 if __name__ == "__main__":

@@ -56,6 +56,7 @@ def tune(
     ] = None,
     assignments: options.Assignments = None,
     word_vectors: options.WordVectors = None,
+    refit: options.Refit = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished model.")] = False,
 ) -> None:
     """Search settings with Ray Tune, and keep the best model. Run again with the same --out, it resumes."""
@@ -77,7 +78,13 @@ def tune(
     fixed = [key for key, _ in read_changes(None, None, assignments or [])]
     space = read_space(config_of(changes), read_file(config).get(SEARCH) or {}, fixed)
     plan = Plan(
-        space, trials, objective, tolerance, _seconds(time_budget) if time_budget else None, sample_users
+        space,
+        trials,
+        objective,
+        tolerance,
+        _seconds(time_budget) if time_budget else None,
+        sample_users,
+        refit,
     )
     of_trial, of_winner = (
         Request(each, None, retries, patience) for each in (workers, final_workers or workers)

@@ -56,16 +56,21 @@ def awkward_rows():
     return [*rows, Review("late", "new", 3, 0, "w1 w2", "test")]
 
 
-def write_dataset(path, rows):
+def write_dataset(path, rows, unrated=None):
+    """`unrated` gives the words of items that nobody has reviewed."""
+    unrated = unrated or {}
     users, items = (
-        {name: at for at, name in enumerate(sorted({row[side] for row in rows}))} for side in (0, 1)
+        {name: at for at, name in enumerate(sorted({*(row[side] for row in rows), *more}))}
+        for side, more in enumerate(((), unrated))
     )
     rows = sorted(rows, key=lambda row: row[:2])
     words = {row: re.findall(r"[a-z0-9']+", row.text.lower()) for row in rows if row.split == "train"}
     counts = Counter(word for review in words.values() for word in review)
     vocabulary = sorted(counts, key=lambda word: (-counts[word], word))
     number = {word: at for at, word in enumerate(vocabulary)}
-    originals = {}
+    originals, of_items = {}, {name: Counter(map(number.get, text.split())) for name, text in unrated.items()}
+    for row, review in words.items():
+        of_items.setdefault(row.item_id, Counter()).update(map(number.get, review))
     tables = {
         "reviews": [(*row, users[row.user_id], items[row.item_id]) for row in rows],
         "users": [(at, name) for name, at in users.items()],
@@ -79,6 +84,14 @@ def write_dataset(path, rows):
             )
             for row, review in reversed(words.items())
             if review
+        ],
+        "item_words": [
+            (
+                items[name],
+                *(np.array(column, "<i4").tobytes() for column in zip(*sorted(bag.items()), strict=True)),
+            )
+            for name, bag in of_items.items()
+            if bag
         ],
         **{f"ratings/{split}": [] for split in SPLITS},
     }
@@ -95,7 +108,8 @@ def write_dataset(path, rows):
         records = [dict(zip(schema.names, record, strict=True)) for record in table]
         pq.write_table(pa.Table.from_pylist(records, schema), f"{output.target}/{name}/part-0.parquet")
     sizes = {"users": len(users), "items": len(items), "words": len(vocabulary), "tokens": counts.total()}
-    sizes |= {"kept": len(rows), "train": len(words)}
+    sizes |= {"kept": len(rows), "item_words": len(vocabulary)}
+    sizes |= {split: len(tables[f"ratings/{split}"]) for split in SPLITS}
     output.commit({"fingerprint": digest(rows), "counts": sizes})
     return Dataset.open(str(path))
 

@@ -19,6 +19,9 @@ def run(
     *,
     out: Annotated[str, Option(help="Gets dataset/, model/ and mlflow.db.")],
     meta: Annotated[list[str] | None, Option(help="Item titles: a file, folder or glob.")] = None,
+    unrated_items: Annotated[
+        bool, Option("--unrated-items", help="Also take the items of --meta that have no review.")
+    ] = False,
     min_reviews: Annotated[int, Option(help="Keep users and items with this many reviews.")] = 5,
     split: Annotated[SplitMethod, Option(help="How to hold out reviews.")] = "random",
     columns: Annotated[str | None, Option(help="user=..,item=..,rating=..,time=..,text=..")] = None,
@@ -34,6 +37,7 @@ def run(
     config: options.ConfigFile = None,
     assignments: options.Assignments = None,
     word_vectors: options.WordVectors = None,
+    refit: options.Refit = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace a finished data set and model.")] = False,
 ) -> None:
     """Preprocess and train in one go. For more options, run the two steps on their own."""
@@ -57,6 +61,7 @@ def run(
         inputs,
         out=dataset,
         meta=meta,
+        unrated_items=unrated_items,
         min_reviews=min_reviews,
         split=split,
         columns=columns,
@@ -64,5 +69,5 @@ def run(
         encoding=encoding,
         overwrite=overwrite,
     )
-    train_with(dataset, trained, settings, request, overwrite)
+    train_with(dataset, trained, settings, request, overwrite, refit)
     print(f"Next: giant-dist recommend {shlex.quote(trained)} --user ID, or giant-dist ui {shlex.quote(out)}")

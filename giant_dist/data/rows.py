@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from giant_dist.data.hashing import fixed_sample, pair_key, uniform
 from giant_dist.errors import GiantError
@@ -62,11 +63,16 @@ class Splits:
         self.counts = dict(zip(SPLITS, world.sum([len(train), len(valid), len(test)]).tolist(), strict=True))
         self.chosen: tuple[np.ndarray, np.ndarray] | None = None
         """In a sample: the data set's numbers of the users and of the items, which are numbered anew."""
+        self.whole = False
+        """Whether the data set's held-out rows have joined the training rows."""
         self.rated = not np.isnan(world.concatenate(train.rating[:1])).any()
 
     def renumber(self, side: int, numbers: np.ndarray) -> np.ndarray:
         """From the data set's numbers of users (side 0) or items (1). Those that a sample lacks get -1."""
         return numbers if self.chosen is None else _places(self.chosen[side], numbers)
+
+    def pairs_in(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+        return self.renumber(0, batch["user"].to_numpy()), self.renumber(1, batch["item"].to_numpy())
 
     def review_numbers(self) -> np.ndarray:
         return np.arange(self.first_review, self.first_review + len(self.train), dtype=np.int32)
@@ -121,7 +127,7 @@ def _read_sample(dataset: Dataset, world: World, count: int) -> tuple[list[Rows]
     return renumbered, users, items
 
 
-def read_splits(dataset: Dataset, world: World = ALONE, sample_users: int = 0) -> Splits:
+def read_splits(dataset: Dataset, world: World = ALONE, sample_users: int = 0, whole: bool = False) -> Splits:
     """Read the rating rows. Where the data set has no validation rows, cut some from its training rows."""
     users, items = (dataset.manifest["counts"][side] for side in ("users", "items"))
     chosen = None
@@ -133,10 +139,14 @@ def read_splits(dataset: Dataset, world: World = ALONE, sample_users: int = 0) -
     reviews, held_out = world.sum([len(train), len(valid)])
     if not reviews:
         raise GiantError(f"the data set at {dataset.folder} has no training rows")
-    if not held_out:
+    if whole:
+        train = Rows.joined([train, valid, test])
+        train = train[np.argsort(pair_key(train.user, train.item), kind="stable")]
+        valid = test = train[np.arange(0)]
+    elif not held_out:
         cut = train.draw(salt=0) < min(OWN_VALIDATION_SHARE, OWN_VALIDATION_ROWS / reviews)
         if world.sum([cut.sum()])[0] < reviews:
             train, valid = train[~cut], train[cut]
     splits = Splits(users, items, train, valid, test, world)
-    splits.chosen = chosen
+    splits.chosen, splits.whole = chosen, whole
     return splits

@@ -1,25 +1,38 @@
 """The training reviews' tokens and texts, copied from Parquet into mappable files in review order."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numba
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from giant_dist.data.rows import Splits
 from giant_dist.formats.arrays import Ragged, new_array_file
 from giant_dist.formats.dataset import Dataset
+from giant_dist.formats.words import Vocabulary
 
 REVIEWS_PER_WINDOW = 1 << 18
 _MOST_WINDOWS = 512
 _RUN = pa.schema([("review", pa.int64()), ("value", pa.large_binary())])
 
 
+def held_out_tokens(dataset: Dataset) -> Iterator[pa.RecordBatch]:
+    """What the `tokens` table would hold for the held-out reviews."""
+    vocabulary = Vocabulary(dataset.table("vocabulary", ["word"])["word"].combine_chunks())
+    for batch in dataset.batches("reviews", ["user", "item", "text", "split"]):
+        rows = batch.filter(pc.not_equal(batch["split"], "train"))
+        tokens, offsets = vocabulary.encode(rows["text"])
+        packed = Ragged(tokens.astype("<u2").view(np.uint8), 2 * offsets).strings().view(pa.large_binary())
+        yield rows.select(["user", "item"]).append_column("tokens", packed)
+
+
 def copy_tokens(dataset: Dataset, splits: Splits, train: Ragged, folder: Path) -> Ragged:
     """`train` has every user's sorted training items, so a position in it is a review."""
     batches = dataset.batches("tokens", ["user", "item", "tokens"])
+    batches = chain(batches, held_out_tokens(dataset) if splits.whole else ())
     return _copy_column(batches, "tokens", splits, train, folder, np.dtype("<u2"))
 
 
@@ -44,9 +57,8 @@ def _copy_column(
     count, spill = len(train.values), folder / f"{column}.runs"
     with pa.ipc.new_stream(str(spill), _RUN) as writer:
         for batch in batches:
-            pairs = (splits.renumber(side, batch[side].to_numpy()) for side in range(2))
             # Only rows of `train` pass, so neither held-out reviews nor training's own cut are copied.
-            reviews = _find(train.values, train.offsets, *pairs)
+            reviews = _find(train.values, train.offsets, *splits.pairs_in(batch))
             order = np.argsort(reviews)[(reviews < 0).sum() :]
             values = batch[column].take(order).cast(pa.large_binary()).fill_null(b"")
             writer.write(pa.record_batch([reviews[order], values], _RUN))

@@ -18,6 +18,11 @@ def means(values: np.ndarray, users: np.ndarray, world: World = ALONE) -> np.nda
     return (sums.sum() - sums) / (counts.sum() - counts).clip(min=1)
 
 
+def jackknife_variance(without: np.ndarray) -> float:
+    """Of a metric on all users, from its values without each group."""
+    return float(without.var() * (len(without) - 1))
+
+
 def on_all(scores: Scores) -> dict[str, float]:
     return {name: float(values[0]) for name, values in scores.items()}
 

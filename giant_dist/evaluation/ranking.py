@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from giant_dist.config import Config
 from giant_dist.data.hashing import pair_key, uniform
 from giant_dist.data.rows import Rows, Splits
 from giant_dist.evaluation.metrics import Scores, means
 from giant_dist.formats.arrays import Ragged
 from giant_dist.formats.dataset import SPLITS
 from giant_dist.models.ranker import Ranker
+from giant_dist.ops.links import Links
 
 CUTOFF = 20
 CUTOFFS = (5, 10, 15, CUTOFF)
@@ -46,31 +48,46 @@ class RankingTest:
         users = np.flatnonzero(wanted.lengths)
         users = users[world.sample(len(users), most_users)]
         earlier = splits.items_by_user(*SPLITS[: SPLITS.index(split)])
-        self._wanted, self._earlier = (
-            Ragged.concatenated(world.gather(rows.take(users))) for rows in (wanted, earlier)
+        self._wanted, self._earlier, self.history = (
+            Ragged.concatenated(world.gather(rows.take(users)))
+            for rows in (wanted, earlier, splits.items_by_user("train"))
         )
-        self.users, self._items = world.concatenate(users + splits.own.start), world.share(splits.items)
-        self.nodes = np.concatenate([self.users, np.r_[self._items] + splits.users])
+        self.users, self.items = world.concatenate(users + splits.own.start), world.share(splits.items)
+        self.nodes = np.concatenate([self.users, np.r_[self.items] + splits.users])
 
-    def _best(self, vectors: np.ndarray, reviews: np.ndarray) -> np.ndarray:
-        users, first = len(self.users), self._items.start
-        ranker = Ranker(vectors[:users], vectors[users:], reviews[:users], reviews[users:])
+    @classmethod
+    def validation(cls, splits: Splits, config: Config) -> "RankingTest | None":
+        return cls(splits, "valid", config.validation_sample) if splits.counts["valid"] else None
+
+    def _best(self, vectors: np.ndarray, reviews: np.ndarray, links: Links | None = None) -> np.ndarray:
+        users, first = len(self.users), self.items.start
+        ranker = Ranker(
+            vectors[:users],
+            vectors[users:],
+            reviews[:users],
+            reviews[users:],
+            links,
+            self.history,
+            first_item=first,
+        )
         lists = (Ragged(rows.values - first, rows.offsets) for rows in (self._earlier, self._wanted))
         best, scores = ranker.rank(np.arange(users), CUTOFF, *lists)
         found = self._world.gather((np.where(best < 0, best, best + first), scores))
         best, scores = map(np.hstack, zip(*found, strict=True))
         return np.take_along_axis(best, np.argsort(-scores, 1, kind="stable")[:, :CUTOFF], 1)
 
-    def scores(self, vectors: np.ndarray, reviews: np.ndarray) -> Scores:
+    def scores(self, vectors: np.ndarray, reviews: np.ndarray, links: Links | None = None) -> Scores:
         """Means over users, from the vectors and training reviews of `nodes`. A held-out item loses ties."""
-        best = self._best(vectors, reviews)
+        best = self._best(vectors, reviews, links)
         hits = _holds(self._wanted, np.arange(len(best))[:, None], best)
         return {
             name: means(each, self.users) for name, each in list_metrics(hits, self._wanted.lengths).items()
         }
 
-    def curve_point(self, vectors: np.ndarray, reviews: np.ndarray) -> dict[str, float]:
-        scores = self.scores(vectors, reviews)
+    def curve_point(
+        self, vectors: np.ndarray, reviews: np.ndarray, links: Links | None = None
+    ) -> dict[str, float]:
+        scores = self.scores(vectors, reviews, links)
         return {f"valid_{name}": float(scores[name][0]) for name in (OBJECTIVE, f"ndcg_at_{CUTOFF}")}
 
 

@@ -11,6 +11,7 @@ from giant_dist.evaluation.ranking import RankingTest, SampledTest
 from giant_dist.formats.arrays import Arrays
 from giant_dist.models.ranker import Ranker
 from giant_dist.models.scoring import UNKNOWN, Rater
+from giant_dist.ops.links import Links
 from giant_dist.parallel.shards import RowShards
 from giant_dist.parallel.snapshots import Snapshot, read_nodes
 
@@ -28,6 +29,7 @@ class Scorer:
     def __init__(self, splits: Splits, config: Config, ranker: Snapshot, rater: Snapshot | None) -> None:
         self._splits, self._config, self._shards = splits, config, RowShards(splits.nodes, splits.world)
         self._ranker, self._rater = self._shard(ranker, "vectors", "reviews"), rater and self._of_rater(rater)
+        self._links = Links.of_arrays(ranker)
 
     def _shard(self, model: Snapshot, *names: str) -> Arrays:
         return {name: read_nodes(model, name, self._shards.own) for name in names}
@@ -60,8 +62,10 @@ class Scorer:
         )
         users, items = test.users, test.items
         found, places = self._fetch(self._ranker, users, items.ravel())
-        ranker = Ranker(found["vectors"], found["vectors"], found["reviews"], found["reviews"])
-        ranked = ranker.score(places[: len(users)], places[len(users) :].reshape(items.shape))
+        (vectors, reviews), of_users = found.values(), places[: len(users)]
+        history = self._splits.items_by_user("train").take(users - self._splits.own.start)
+        ranker = Ranker(vectors[of_users], vectors, reviews[of_users], reviews, self._links, history)
+        ranked = ranker.score(np.arange(len(users)), places[len(users) :].reshape(items.shape), items)
         scores = _named("sampled_", test.scores(ranked))
         if self._rater:
             rated = self._predict(self._rater, users.repeat(items.shape[1]), items.ravel())
@@ -77,7 +81,7 @@ class Scorer:
         rows, (test, nodes) = getattr(self._splits, split), self._ranking_test(split)
         return (
             (self._errors(self._rater, rows) if self._rater else {})
-            | test.scores(**nodes)
+            | test.scores(**nodes, links=self._links)
             | self._sampled(rows)
         )
 

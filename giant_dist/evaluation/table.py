@@ -29,7 +29,7 @@ def _filled(tables: list[Table]) -> list[Table]:
     return kept
 
 
-def main_tables(name: str, metrics: Metrics, splits: tuple[str, ...]) -> list[Table]:
+def main_tables(metrics: Metrics, splits: tuple[str, ...]) -> list[Table]:
     """Each of `splits` that has rows, beside its baselines; if none has, the validation split."""
     baselines = {label: metrics["baselines"].get(key, {}) for key, label in _BASELINES.items()}
     return _filled(
@@ -37,7 +37,8 @@ def main_tables(name: str, metrics: Metrics, splits: tuple[str, ...]) -> list[Ta
             (
                 split,
                 _MAIN,
-                {name: metrics[split]} | {label: each.get(split, {}) for label, each in baselines.items()},
+                {"this model": metrics[split]}
+                | {label: each.get(split, {}) for label, each in baselines.items()},
             )
             for split in [split for split in splits if metrics[split]] or ["valid"]
         ]
@@ -71,8 +72,10 @@ def further_tables(metrics: Metrics) -> list[Table]:
     )
 
 
-def cluster_lines(metrics: Metrics) -> list[str]:
+def remarks(metrics: Metrics) -> list[str]:
     clusters, lines = metrics.get("clusters", {}), []
+    if "ranking" in metrics:
+        lines.append(f"Items are ranked by {metrics['ranking']}")
     if "agreement" in clusters:
         lines.append(
             f"Text clusters agree with graph clusters for {clusters['agreement']:.1%} of nodes "
@@ -80,6 +83,8 @@ def cluster_lines(metrics: Metrics) -> list[str]:
         )
     if "diversity" in clusters:
         lines.append(f"Their diversity is {clusters['diversity']:.2f}, {clusters['evenness']:.0%} of ln k")
+    if "measured" in metrics:
+        lines.append(f"All this was measured {metrics['measured']}")
     return lines
 
 
@@ -98,6 +103,7 @@ def _lines(tables: list[Table]) -> list[str]:
 
 
 def metrics_table(model: Location, splits: tuple[str, ...], further: bool = False) -> str:
-    name, metrics = MODEL.open(model)["model"], (model / METRICS).read_json()
-    tables = main_tables(name, metrics, splits) + further_tables(metrics) * further
-    return "\n".join(_lines(tables) + cluster_lines(metrics)) or "The data set has no held-out rows to score"
+    MODEL.open(model)
+    metrics = (model / METRICS).read_json()
+    tables = main_tables(metrics, splits) + further_tables(metrics) * further
+    return "\n".join(_lines(tables) + remarks(metrics)) or "The data set has no held-out rows to score"

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -100,7 +101,7 @@ class Ragged:
         return cls(np.frombuffer(values or b"", np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0])
 
     @classmethod
-    def named(cls, name: str, arrays: Arrays) -> "Ragged":
+    def named(cls, name: str, arrays: Any) -> "Ragged":
         return cls(arrays[name], arrays[f"{name}_offsets"])
 
     def arrays(self, name: str) -> Arrays:

@@ -12,6 +12,6 @@ SEARCH = "search.json"
 MODEL = Kind(
     noun="model",
     format="giant-dist-model",
-    version=1,
+    version=2,
     entries=(ARRAYS, WEIGHTS, CONFIG, METRICS, CURVES, SEARCH),
 )

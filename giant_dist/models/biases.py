@@ -4,13 +4,12 @@ A worker solves for its own users, and all of them together for the items.
 """
 
 from dataclasses import dataclass
-from functools import cache
-from itertools import product
 
 import numba
 import numpy as np
 
 from giant_dist.data.rows import Rows, Splits
+from giant_dist.models.descent import Point, descend
 from giant_dist.parallel.world import ALONE, World
 
 SWEEPS = 10
@@ -54,25 +53,14 @@ def tune_shrinkage(splits: Splits) -> tuple[float, float]:
     """The penalties, in powers of the square root of 2, that descend to the least validation error."""
     low, _, high = rating_scale(splits)
 
-    def penalties(point: tuple[int, ...]) -> tuple[float, float]:
+    def penalties(point: Point) -> tuple[float, float]:
         return 2 ** (point[0] / 2), 2 ** (point[1] / 2)
 
-    @cache
-    def error(point: tuple[int, ...]) -> float:
+    def error(point: Point) -> float:
         predicted = fit_biases(splits, penalties(point)).predict(splits.valid).clip(low, high)
         return splits.mean(np.square(predicted - splits.valid.rating))
 
-    best: tuple[int, ...] = (6, 6)
-    for stride in (2, 1):
-        previous = None
-        while best != previous:
-            previous = best
-            for axis, move in product(range(2), (stride, -stride)):
-                point = tuple(value + move * (at == axis) for at, value in enumerate(best))
-                # A gain within rounding would depend on the number of workers.
-                if -4 <= point[axis] <= 20 and error(point) < error(best) - 1e-12:
-                    best = point
-    return penalties(best)
+    return penalties(descend(error, (6, 6), range(-4, 21), strides=(2, 1)))
 
 
 def cross_fitted(splits: Splits, shrinkage: tuple[float, float]) -> np.ndarray:

@@ -19,10 +19,12 @@ class DocumentEncoder(ReviewConvolution):
         starts = bags.node_offsets[bags.query_node]
         entries, query = ragged.spans(starts, bags.node_offsets[bags.query_node + 1] - starts)
         kept = bags.entry_group[entries] != bags.query_group[query]
-        offsets = ragged.offsets_of(torch.bincount(query[kept], minlength=len(starts)))
-        reviews = self.encode(batch.reviews)
-        return embedding_bag(
-            bags.entry_review[entries[kept]], reviews, offsets, mode="max", include_last_offset=True
+        sizes = torch.bincount(query[kept], minlength=len(starts))
+        reviews, offsets = self.encode(batch.reviews), ragged.offsets_of(sizes)[:-1]
+        # The mask keeps an empty bag's gradient from an arbitrary review.
+        return (
+            embedding_bag(bags.entry_review[entries[kept]], reviews, offsets, mode="max")
+            * (sizes > 0)[:, None]
         )
 
 

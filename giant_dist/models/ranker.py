@@ -1,26 +1,89 @@
 """How a trained model ranks, from arrays alone. Evaluation and serving share it, and need no torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from giant_dist.formats.arrays import Arrays, Ragged
 from giant_dist.models.scoring import PAIRS_PER_CHUNK, UNKNOWN
+from giant_dist.ops.links import Links
 from giant_dist.ops.topk import top_k
+
+
+def _sums(
+    table: np.ndarray, rows: Ragged, of_rows: np.ndarray, of_entries: np.ndarray | float = 1
+) -> np.ndarray:
+    from scipy.sparse import csr_matrix
+
+    weights = (of_rows.repeat(rows.lengths) * of_entries).astype(table.dtype)
+    return csr_matrix((weights, rows.values, rows.offsets), (len(rows), len(table))) @ table
+
+
+@dataclass(frozen=True)
+class Network:
+    """cVAE from a row of items to the decoder's last hidden layer, by way of the posterior's mean."""
+
+    inputs: np.ndarray  # [items, hidden]
+    bias: np.ndarray
+    to_mean: np.ndarray  # The last row of a layer is its bias.
+    to_hidden: np.ndarray
+    normalises: np.ndarray
+
+    @classmethod
+    def of_arrays(cls, arrays: Arrays) -> "Network":
+        return cls(*(arrays[f"network_{name}"] for name in cls.__annotations__))
+
+    @staticmethod
+    def scale(lengths: np.ndarray, normalise: bool) -> np.ndarray:
+        return lengths.clip(min=1) ** (-0.5 * normalise)
+
+    def __call__(self, rows: Ragged) -> np.ndarray:
+        """[rows, hidden + 1], where the last column meets the items' biases."""
+        hidden = _sums(self.inputs, rows, self.scale(rows.lengths, self.normalises[0])) + self.bias
+        mean = hidden.clip(min=0) @ self.to_mean[:-1] + self.to_mean[-1]
+        decoded = mean @ self.to_hidden[:-1] + self.to_hidden[-1]
+        return np.pad(decoded.clip(min=0), ((0, 0), (0, 1)), constant_values=1)
 
 
 @dataclass(frozen=True)
 class Ranker:
-    """Inner products for users with training reviews; popularity for all others."""
+    """For users with training reviews, inner products plus any `links` from their items; else popularity."""
 
-    user_vectors: np.ndarray
+    user_vectors: np.ndarray  # without columns in a model of links alone
     item_vectors: np.ndarray
     user_reviews: np.ndarray  # counts of training reviews
     item_reviews: np.ndarray
+    links: Links | None = None
+    history: Ragged | None = None
+    """With links: each user's training items."""
+    network: Network | None = None
+    first_item: int = 0
+    """What `links` call the first of the items here."""
 
     @classmethod
     def of_arrays(cls, arrays: Arrays) -> "Ranker":
-        return cls(*(arrays[name] for name in cls.__annotations__))
+        links = Links.of_arrays(arrays)
+        return cls(
+            **{
+                name: arrays[name]
+                for name in ("user_vectors", "item_vectors", "user_reviews", "item_reviews")
+            },  # type: ignore[arg-type]
+            links=links,
+            history=Ragged.named("history", arrays) if links else None,
+            network=Network.of_arrays(arrays) if "network_inputs" in arrays else None,
+        )
+
+    def for_visitors(self, items: Ragged) -> "Ranker":
+        """For new users, each known by a row of distinct items.
+
+        With LightGCN such a user is one hop of propagation from the items' vectors.
+        """
+        if self.network:
+            vectors = self.network(items)
+        else:
+            degrees = self.item_reviews[items.values].clip(min=1)
+            vectors = _sums(self.item_vectors, items, Network.scale(items.lengths, True), degrees**-0.5)
+        return replace(self, user_vectors=vectors, user_reviews=items.lengths, history=items)
 
     def knows(self, users: np.ndarray) -> np.ndarray:
         return (users != UNKNOWN) & (self.user_reviews[users] > 0)
@@ -31,12 +94,14 @@ class Ranker:
             self.item_reviews[items] > 0, items, UNKNOWN
         )
 
-    def score(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """Of each user for a row of `items`. [users], [users, n] -> [users, n]"""
+    def score(self, users: np.ndarray, items: np.ndarray, linked: np.ndarray) -> np.ndarray:
+        """Of each user for a row of `items`, which `links` call `linked`. [users, n]"""
         scores, size = self.item_reviews[items].astype(np.float64), PAIRS_PER_CHUNK // items.shape[1] + 1
         known = np.flatnonzero(self.knows(users))
         for rows in np.array_split(known, len(known) // size + 1):
             scores[rows] = (self.item_vectors[items[rows]] @ self.user_vectors[users[rows], :, None])[..., 0]
+            if self.links and self.history:
+                scores[rows] += self.links.score(self.history.take(users[rows]), linked[rows])
         return scores
 
     def rank(
@@ -51,8 +116,16 @@ class Ranker:
                 best[rows], scores[rows] = top(users[rows], k, *lists)
         return best, scores
 
-    def _nearest(self, users: np.ndarray, k: int, *lists: Ragged) -> tuple[np.ndarray, np.ndarray]:
-        return top_k(self.user_vectors[users], self.item_vectors, k, *lists)
+    def _nearest(
+        self, users: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        links, history = self.links, self.links and self.history and self.history.take(users)
+
+        def add_links(tile: np.ndarray, rows: slice, first: int) -> None:
+            if links and history:
+                links.add_to(history, tile, rows, self.first_item + first)
+
+        return top_k(self.user_vectors[users], self.item_vectors, k, excluded, demoted, adjust=add_links)
 
     def _popular(self, users: np.ndarray, k: int, *lists: Ragged) -> tuple[np.ndarray, np.ndarray]:
         """Only as many items are scored as the longest lists could leave a place for."""

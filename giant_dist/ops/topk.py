@@ -1,6 +1,7 @@
 """Exact top-k by inner product, tile by tile, so that memory does not grow with users x items."""
 
 import os
+from collections.abc import Callable
 
 import numba
 import numpy as np
@@ -14,9 +15,18 @@ SCORES_PER_TILE = 1 << 18
 _STRIDE = 64
 _BLAS = ThreadpoolController().select(user_api="blas")
 
+Adjust = Callable[[np.ndarray, slice, int], None]
+"""Changes a tile of scores in place, given its rows of the users and its first item."""
+
 
 def top_k(
-    users: np.ndarray, items: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None
+    users: np.ndarray,
+    items: np.ndarray,
+    k: int,
+    excluded: Ragged,
+    demoted: Ragged | None = None,
+    *,
+    adjust: Adjust | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each user's best items and their scores, [users, k]. Item -1 fills the places that are left over.
 
@@ -37,6 +47,8 @@ def top_k(
             columns = items[first : first + width]
             tile = buffer[: (high - low) * len(columns)].reshape(high - low, -1)
             np.matmul(users[low:high], columns.T, out=tile)
+            if adjust:
+                adjust(tile, slice(low, high), first)
             _merge(tile, first, *lists[0], *lists[1], best[low:high], scores[low:high])
 
     parts = -(-len(users) // USERS_PER_TILE)

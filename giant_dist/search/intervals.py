@@ -7,6 +7,7 @@ from scipy.special import stdtrit
 
 from giant_dist.config import flatten
 from giant_dist.errors import GiantError
+from giant_dist.evaluation.metrics import jackknife_variance
 
 Results = dict[str, list[dict[str, Any]]]
 """For each model and seed, the jackknife's `scores`, and the measures of any `clusters`."""
@@ -21,7 +22,7 @@ def paired_interval(differences: np.ndarray) -> tuple[float, float]:
     """
     whole, without = differences[:, 0], differences[:, 1:].mean(0)
     parts = [(whole.var(ddof=1) / len(whole), len(whole) - 1)] if len(whole) > 1 else []
-    parts += [(without.var() * (len(without) - 1), len(without) - 1)] if len(without) else []
+    parts += [(jackknife_variance(without), len(without) - 1)] if len(without) else []
     if not (variance := sum(part for part, _ in parts)):
         return float(whole.mean()), 0.0 if parts else np.nan
     freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in parts)

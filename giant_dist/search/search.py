@@ -33,6 +33,7 @@ class Plan:
     tolerance: float
     budget_seconds: float | None
     sample_users: int
+    refit: bool
 
 
 class Search:
@@ -163,7 +164,7 @@ def search(
         run_trials(running)
         winner = running.conclude()
         job = Job(dataset, running.config_of(winner), output.work, shared=(ledger.work_of(winner),))
-        facts = write_model(job, output, run, runners[1])
+        facts = write_model(job, output, run, runners[1], plan.refit)
         summary = {"objective": asdict(ledger.objective), "winner": winner.number}
         (output.target / SEARCH).write_json(summary | {"trials": [asdict(trial) for trial in ledger.trials]})
         commit(output, run, facts)

@@ -19,6 +19,8 @@ _LIGHTGCN = {
     "lightgcn.learning_rate": {"low": 0.02, "high": 0.2, "log": True},
     "lightgcn.layers": [2, 3, 4],
 }
+_USERS = {"alpha": {"low": 1, "high": 30, "log": True}, "beta": {"low": 0.05, "high": 10, "log": True}}
+_WORDS = {f"word_{name}": values for name, values in _USERS.items()}
 DEFAULTS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(TEXT_MODELS, _TOPICS),
     **dict.fromkeys(("standprior", "wassersteinvae", "indivprior"), _TOPICS | _BETA),
@@ -26,6 +28,11 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "mf": {"id_l2": {"low": 0.01, "high": 1, "log": True}, "id_dim": [8, 16, 32, 64]},
     "biases": _LIGHTGCN,
     "lightgcn": _LIGHTGCN,
+    "cvae": _USERS | _WORDS,
+    "rvae": _USERS,
+    "fvae": _WORDS,
+    "ease": {"neighbours": [100, 200, 500, 1000, 2000]},
+    **{name: {"l1": {"low": 0.01, "high": 3, "log": True}} for name in ("slim", "cslim")},
 }
 
 

@@ -25,13 +25,14 @@ def export_arrays(stages: Stages, word_vectors: np.ndarray | None, target: Locat
     splits, world, explains = stages.splits, stages.world, stages.explains
     # What a user has reviewed, in any split, is never recommended again.
     reviewed = joined_rows(world, splits.items_by_user(*SPLITS))
+    history = stages.training_items.arrays("history") if "links" in stages.ranker else {}
     if explains:
         by_item = joined_rows(world, ByItem(splits, splits.train.item).move(splits.review_numbers()))
         tokens = stages.tokens
     if not world.leads:
         return []
 
-    save_arrays(target / ARRAYS, reviewed.arrays("reviewed") | _catalogue(stages.dataset))
+    save_arrays(target / ARRAYS, reviewed.arrays("reviewed") | history | _catalogue(stages.dataset))
     if explains:
         save_arrays(target / WEIGHTS, {"centroids": stages.prior["centroids"]})
         save_arrays(target / ARRAYS, _topics(stages, tokens, word_vectors))

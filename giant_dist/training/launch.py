@@ -15,6 +15,7 @@ from giant_dist.formats.model import CURVES, METRICS, MODEL
 from giant_dist.formats.storage import Location, digest
 from giant_dist.training.job import Job, Runner, run_in_process
 from giant_dist.training.mlflow_run import MlflowRun, Record, as_texts, tracking_uri
+from giant_dist.training.rankers import candidates
 from giant_dist.training.tracking import ConsoleTracker
 
 _UNSENT = "mlflow-unsent-"
@@ -25,23 +26,29 @@ def settle(config: Config, dataset: Dataset) -> Config:
     has_words = dataset.manifest["counts"]["tokens"] > 0
     if config.model in TEXT_MODELS and not has_words:
         raise GiantError(
-            f"{config.model} needs review text, and {dataset.folder} has none: use --model lightgcn"
+            f"{config.model} needs review text, and {dataset.folder} has none: leave --model out"
         )
     if config.model == "auto" and not has_words:
-        say("The data set has no review text, so LightGCN is trained alone and nothing is explained")
-    model = ("giant" if has_words else "lightgcn") if config.model == "auto" else config.model
+        say("The data set has no review text, so tuned biases predict the ratings and nothing is explained")
+    model = ("giant" if has_words else "biases") if config.model == "auto" else config.model
+    candidates(config, dataset.manifest["counts"])
     vectors = config.word_vectors and str(Location.of(config.word_vectors))
     return replace(config, model=model, word_vectors=vectors)
 
 
 def launch(
-    dataset: Dataset, out: Location, config: Config, overwrite: bool, runner: Runner = run_in_process
+    dataset: Dataset,
+    out: Location,
+    config: Config,
+    overwrite: bool,
+    runner: Runner = run_in_process,
+    refit: bool = False,
 ) -> None:
     """Train into `out`, going on from an interrupted run of the same data and settings."""
     config = settle(config, dataset)
-    if output := open_output(out, MODEL, digest(dataset.fingerprint, config.outcome()), overwrite):
+    if output := open_output(out, MODEL, digest(dataset.fingerprint, config.outcome(), refit), overwrite):
         with recorded(output, dataset, config.parameters()) as run:
-            commit(output, run, write_model(Job(dataset, config, output.work), output, run, runner))
+            commit(output, run, write_model(Job(dataset, config, output.work), output, run, runner, refit))
 
 
 def open_output(out: Location, kind: Kind, job: str, overwrite: bool) -> Output | None:
@@ -75,14 +82,14 @@ def recorded(output: Output, dataset: Dataset, parameters: Mapping[str, Any]) ->
     _name_run(output, run.record)
 
 
-def write_model(job: Job, output: Output, run: MlflowRun, runner: Runner) -> Manifest:
+def write_model(job: Job, output: Output, run: MlflowRun, runner: Runner, refit: bool) -> Manifest:
     """Train, write the model's files and log its metrics. Returns the facts for the manifest."""
     # Only now, so that MLflow starts while torch is imported.
     from giant_dist.training.pipeline import train_model
 
     run.check()
     with ConsoleTracker(run.log) as tracker:
-        facts: Manifest = runner(partial(train_model, output.target), job, tracker)
+        facts: Manifest = runner(partial(train_model, output.target, refit=refit), job, tracker)
     run.log_curves((output.target / CURVES).read_json())
     run.log(0, (output.target / METRICS).read_json())
     return facts

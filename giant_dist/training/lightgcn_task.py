@@ -54,9 +54,7 @@ class LightGCNTask:
         self.model = world.place(
             lambda: LightGCN(embeddings, layers, settings, world.add_up if split else None), config
         )
-        self._test = (
-            RankingTest(splits, "valid", config.validation_sample) if splits.counts["valid"] else None
-        )
+        self._test = RankingTest.validation(splits, config)
 
     def batch(self, step: int) -> EdgeBatch:
         config, world = self._config, self._by_batch

@@ -26,10 +26,10 @@ from giant_dist.training.tracking import Tracker
 class Task(Protocol):
     """A model with its data. `model(batch)` returns scalars, of which `loss` is minimised."""
 
+    schedule: Schedule
+
     @property
     def model(self) -> nn.Module: ...
-    @property
-    def schedule(self) -> Schedule: ...
     @property
     def corners(self) -> Mapping[str, Corner]:
         """Where this worker's part starts, for each weight that is split among the workers."""

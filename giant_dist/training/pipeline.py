@@ -48,7 +48,9 @@ def score_model(split: str, job: Job, world: World, tracker: Tracker) -> dict[st
     return {"scores": scores, "curves": stages.curves, **_clusters(stages)}
 
 
-def train_model(target: Location, job: Job, world: World, tracker: Tracker) -> Manifest | None:
+def train_model(
+    target: Location, job: Job, world: World, tracker: Tracker, refit: bool = False
+) -> Manifest | None:
     """The leader writes the model's files into `target`, and returns the facts for the manifest."""
     stages, config, vectors = open_stages(job, world, tracker), job.config, None
     if stages.explains and config.word_vectors and world.leads:
@@ -58,6 +60,14 @@ def train_model(target: Location, job: Job, world: World, tracker: Tracker) -> M
 
     scorer = _scorer(stages)
     metrics = scorer.metrics(stages.biases if stages.splits.rated else None) | _clusters(stages)
+    metrics["ranking"], curves = stages.ranker.facts["ranking"], stages.curves
+    if refit:
+        tracker.end("")
+        tracker.say("Training the same choices on all rows")
+        job = replace(stages.job, choices=stages.choices)
+        del scorer, stages
+        stages = Stages(job, world, tracker)
+        scorer, metrics["measured"] = _scorer(stages), "before the model was refitted on all rows"
     mean = scorer.mean_prediction()
     del scorer
     release_freed_memory()
@@ -69,12 +79,13 @@ def train_model(target: Location, job: Job, world: World, tracker: Tracker) -> M
         return None
     (target / files.CONFIG).write_bytes(config.to_yaml().encode())
     (target / files.METRICS).write_json(metrics)
-    (target / files.CURVES).write_json(stages.curves)
+    (target / files.CURVES).write_json(curves | stages.curves)
     tracker.end("")
     return {
         "model": config.model,
         "dataset_fingerprint": job.dataset.fingerprint,
         "counts": job.dataset.manifest["counts"],
+        "refit": refit,
         "rates": stages.splits.rated,
         "explains": stages.explains,
         "mean_prediction": mean,

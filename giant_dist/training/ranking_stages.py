@@ -1,19 +1,61 @@
-"""The stages that rank items."""
+"""The stages that rank items. Each gives a `Ranker`'s arrays, and says under `ranking` what it is."""
 
 import math
 from dataclasses import asdict, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
+import torch
+from scipy import sparse
 
 from giant_dist.data.graph import Graph
+from giant_dist.data.item_words import read_item_words
+from giant_dist.errors import GiantError
+from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
+from giant_dist.formats.arrays import Arrays
 from giant_dist.formats.storage import Location
-from giant_dist.parallel.snapshots import Snapshot, by_side
+from giant_dist.models.descent import Point, descend
+from giant_dist.models.linear import dense_gram, ease, slim
+from giant_dist.models.ranker import Network
+from giant_dist.ops.links import Links
+from giant_dist.parallel.node_copy import joined
+from giant_dist.parallel.shards import RowShards
+from giant_dist.parallel.snapshots import Block, Snapshot, by_side, read_nodes
+from giant_dist.training.blend import choose_blend
+from giant_dist.training.cvae_task import CvaeTask, word_rows
 from giant_dist.training.lightgcn_task import LightGCNTask
-from giant_dist.training.stage_store import Result, StageStore
+from giant_dist.training.rankers import AUTOENCODERS, LINEAR, candidates
+from giant_dist.training.rating_task import chunks
+from giant_dist.training.stage_store import WEIGHT_PREFIX, Result, StageStore
+
+_TITLES = {"cvae": "cVAE on users", "fvae": "cVAE on words", "rvae": "rVAE", "cslim": "cSLIM"}
+_TABLES = {"inputs.weight": "network_inputs", "outputs.weight": "item_vectors"}
+"""cVAE's large weights are stored once, under the names by which they are served."""
 
 
 class RankingStages(StageStore):
+    @cached_property
+    def ranker(self) -> Snapshot:
+        """A ranking model ranks far better than predicted ratings do."""
+        name, *others = candidates(self.config, self.dataset.manifest["counts"])
+        if name in AUTOENCODERS:
+            return self.autoencoder(name)
+        if name in LINEAR:
+            return self.linear(name)
+        lightgcn = self.lightgcn("lightgcn", None, "all")
+        return self.blend(lightgcn, self.linear(*others)) if others else lightgcn
+
+    @cached_property
+    def reviews(self) -> np.ndarray:
+        """Every node's training rows."""
+        splits = self.splits
+        of_users = joined(self.world, splits.items_by_user("train").lengths)
+        of_items = self.world.sum(np.bincount(splits.train.item, minlength=splits.items))
+        return np.concatenate([of_users, of_items], dtype=np.int32, casting="unsafe")
+
+    def _with_reviews(self, **of_nodes: np.ndarray) -> dict[str, Block]:
+        return by_side(of_nodes | {"reviews": self.reviews[self.own]}, self.own, self.splits.users)
+
     def lightgcn(self, name: str, edges: np.ndarray | None, key: object, effort: float = 1) -> Snapshot:
         """A `Ranker`'s arrays."""
         settings = replace(self.config.lightgcn, epochs=math.ceil(effort * self.config.lightgcn.epochs))
@@ -23,12 +65,122 @@ class RankingStages(StageStore):
                 self.splits, Graph(self.splits, edges), replace(self.config, lightgcn=settings)
             )
             facts = self.fit(name, task, checkpoints)
-            return by_side(task.describe(np.r_[self.own]), self.own, self.splits.users), facts
+            return by_side(task.describe(np.r_[self.own]), self.own, self.splits.users), facts | {
+                "ranking": "lightgcn"
+            }
 
         title = "LightGCN" if name == "lightgcn" else "LightGCN for the prior"
         return self.stage(title, (asdict(settings), key), compute)
 
-    @cached_property
-    def ranker(self) -> Snapshot:
-        """LightGCN on all training rows. It ranks far better than predicted ratings do."""
-        return self.lightgcn("lightgcn", None, "all")
+    def cvae_task(self, of_words: bool) -> CvaeTask:
+        settings, rows = self.config.cvae, self.training_items
+        if of_words:
+            rows = word_rows(read_item_words(self.dataset, self.splits, settings.words), settings.word_items)
+        if not len(rows):
+            raise GiantError("no two items share a word: use rvae")
+        return CvaeTask(self.splits, rows, of_words, self.reviews, self.config)
+
+    def autoencoder(self, name: str) -> Snapshot:
+        """One phase of cVAE. That of `cvae` itself goes on from the weights of `fvae`."""
+        own, settings = self.splits.own, self.config.cvae
+        start = self.autoencoder("fvae") if name == "cvae" else None
+
+        def compute(checkpoints: Location) -> Result:
+            task = self.cvae_task(of_words=name == "fvae")
+            weights = {
+                _TABLES.get(key, WEIGHT_PREFIX + key): value for key, value in task.model.state_dict().items()
+            }
+            if start:
+                for key, value in weights.items():
+                    value.copy_(torch.from_numpy(start[key]))
+            facts = self.fit(name, task, checkpoints) | {"ranking": name}
+            arrays: Arrays = {
+                key: value.cpu().numpy() for key, value in weights.items()
+            } | task.model.arrays()
+            network, users = Network.of_arrays(arrays), np.r_[own]
+            vectors = np.concatenate(
+                [network(self.training_items.take(users[part])) for part in chunks(len(users))]
+            )
+            return {**arrays, **self._with_reviews(), "user_vectors": Block(vectors, (own.start, 0))}, facts
+
+        key = asdict(replace(settings, alpha=1, beta=1, epochs=1) if name == "fvae" else settings)
+        return self.stage(_TITLES[name], key, compute)
+
+    def linear(self, name: str) -> Snapshot:
+        """EASE, SLIM or cSLIM."""
+        splits, settings, floats = self.splits, self.config.linear, self.config.float_type
+        has_words = (
+            name != "slim" and settings.word_weight > 0 and self.dataset.manifest["counts"].get("item_words")
+        )
+
+        def compute(_: Location) -> Result:
+            own = splits.items_by_user("train")
+            users = sparse.csr_matrix(
+                (np.ones(len(own.values), floats), own.values, own.offsets), (len(own), splits.items)
+            )
+            gram, test = (
+                self.world.sum((users.T @ users).toarray()),
+                RankingTest.validation(splits, self.config),
+            )
+            words = (
+                dense_gram(read_item_words(self.dataset, splits, settings.words).astype(floats))
+                if has_words
+                else None
+            )
+
+            def values(point: Point) -> tuple[float, float]:
+                return settings.l2 * 3.0 ** point[
+                    0
+                ], 0 if words is None else settings.word_weight * 2.0 ** point[1]
+
+            @cache
+            def solve(point: Point) -> Links:
+                l2, weight = values(point)
+                both = gram if words is None else gram + weight * l2 * words
+                if name == "ease":
+                    return Links.of_matrix(ease(both, l2, settings.neighbours))
+                return Links.of_matrix(slim(both, settings.l1, l2, settings.neighbours, self.world))
+
+            def kept(point: Point) -> dict[str, float]:
+                if not test:
+                    return {}
+                return test.curve_point(
+                    np.zeros((len(test.nodes), 0), floats), self.reviews[test.nodes], solve(point)
+                )
+
+            def search() -> Point:
+                start = (0,) if words is None else (0, 0)
+                if not (settings.tune and test):
+                    return start
+                return descend(
+                    lambda point: -kept(point)[f"valid_{OBJECTIVE}"], start, range(-6, 7), strides=(1,)
+                )
+
+            best = tuple(self.choose(name, search))
+            note, scores = "l2 {:.3g}, word_weight {:.3g}".format(*values(best)), kept(best)
+            note += "".join(f", {key} {value:.4f}" for key, value in scores.items() if OBJECTIVE in key)
+            nodes = self._with_reviews(vectors=np.zeros((self.own.stop - self.own.start, 0), floats))
+            return {**nodes, **solve(best).arrays()}, {"note": note, "kept": scores, "ranking": name}
+
+        return self.stage(_TITLES.get(name, name.upper()), asdict(settings), compute)
+
+    def blend(self, vectors: Snapshot, linear: Snapshot) -> Snapshot:
+        """The better of two models, or their weighted sum where that is measurably better still."""
+        first, second = (each.facts["ranking"] for each in (vectors, linear))
+
+        def compute(_: Location) -> Result:
+            own, links = read_nodes(vectors, "vectors", self.own), Links.of_arrays(linear)
+            assert links
+            found: tuple[float | None, dict[str, float]] = 0, {}
+            if test := RankingTest.validation(self.splits, self.config):
+                fetched = RowShards(self.splits.nodes, self.world).fetch({"vectors": own}, test.nodes)
+                found = choose_blend(test, fetched["vectors"], self.reviews[test.nodes], links)
+            weight = self.choose("blend", lambda: found[0])
+            ranking = {0: first, None: second}.get(weight, f"{first} + {weight} x {second}")  # type: ignore[arg-type]
+            arrays = {} if weight == 0 else links.times(weight or 1).arrays()
+            nodes = self._with_reviews(vectors=own[:, :0] if weight is None else own)
+            return {**arrays, **nodes}, {"note": ranking, "kept": found[1], "ranking": ranking}
+
+        return self.stage(
+            "Choosing the ranking", (asdict(self.config.lightgcn), asdict(self.config.linear)), compute
+        )

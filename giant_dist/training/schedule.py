@@ -1,5 +1,6 @@
 """How long and how fast a task trains, and how far it has got."""
 
+import math
 from dataclasses import dataclass, field
 
 
@@ -20,9 +21,15 @@ class Schedule:
     """Weights after fewer steps than this are never picked."""
     tolerance: float = 0.0
     """Later weights are picked over earlier ones unless they are worse than the best by more than this."""
+    stop_share: float = 1.0
+    """The share of the steps that is taken."""
+
+    @property
+    def last_step(self) -> int:
+        return math.ceil(self.stop_share * self.steps)
 
     def next_validation(self, step: int) -> int:
-        return min((step // self.validate_every + 1) * self.validate_every, self.steps)
+        return min((step // self.validate_every + 1) * self.validate_every, self.last_step)
 
     def rate(self, step: int) -> float:
         rise = min((step + 1) / (self.warm_up * self.steps + 1), 1)
@@ -50,11 +57,11 @@ class Progress:
         return {f"train_{name}": total / steps for name, total in totals.items()}
 
     def is_over(self, schedule: Schedule) -> bool:
-        return self.step >= schedule.steps or 0 < schedule.patience <= self.misses
+        return self.step >= schedule.last_step or 0 < schedule.patience <= self.misses
 
     def record(self, metrics: dict[str, float], schedule: Schedule) -> None:
         self.history.append({"step": self.step, **metrics})
-        if self.step < schedule.first_candidate:
+        if self.step < min(schedule.first_candidate, schedule.last_step):
             return
         score = metrics.get(schedule.objective)
         sign = 1 if schedule.maximize else -1

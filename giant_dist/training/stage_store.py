@@ -4,13 +4,15 @@ A stage hands its result on through storage: each worker writes its part, and la
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from giant_dist.data.rows import read_splits
 from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.model import MODEL
 from giant_dist.formats.storage import Location, digest
 from giant_dist.parallel.node_copy import joined_rows
 from giant_dist.parallel.snapshots import Block, Snapshot
@@ -22,6 +24,7 @@ from giant_dist.training.tracking import Tracker
 
 WEIGHT_PREFIX = "weight."
 
+Choice = TypeVar("Choice")
 Result = tuple[Mapping[str, np.ndarray | Block], dict[str, Any]]
 """A stage's arrays and its facts, with a `note` for the user among them."""
 
@@ -36,13 +39,15 @@ class StageStore:
     def __init__(self, job: Job, world: World, tracker: Tracker) -> None:
         self.job, self.dataset, self.config = job, job.dataset, job.config
         self.world, self.tracker = world, tracker
-        self.splits = read_splits(job.dataset, world, job.sample_users)
+        self.splits = read_splits(job.dataset, world, job.sample_users, whole=job.choices is not None)
         self.own = world.share(self.splits.nodes)
         self.curves: dict[str, list[dict[str, float]]] = {}
+        self.choices: dict[str, Any] = {}
+        """What validation data has chosen, in the stages so far."""
         config = job.config
         self._common = (
-            *(job.dataset.fingerprint, job.sample_users, config.seed, config.precision),
-            *(config.validation_sample, config.max_steps),
+            *(MODEL.version, job.dataset.fingerprint, job.sample_users, config.seed, config.precision),
+            *(config.validation_sample, config.max_steps, job.choices),
         )
 
     def stage(self, title: str, key: object, compute: Callable[[Location], Result]) -> Snapshot:
@@ -53,23 +58,31 @@ class StageStore:
         self.tracker.begin(title)
         finished = world.from_leader(lambda: next(filter(Snapshot.exists, places), None))
         if not finished:
+            before = set(self.choices)
             arrays, facts = compute(folder / "checkpoints")
+            facts["choices"] = {name: self.choices[name] for name in self.choices.keys() - before}
             Snapshot.save(places[0], arrays.items(), facts, world)
             del arrays
             world.from_leader((folder / "checkpoints").delete)
             release_freed_memory()
         result = Snapshot(finished or places[0])
         self.curves |= result.facts.get("curves", {})
+        self.choices |= result.facts["choices"]
         self.tracker.end("already trained" if finished else result.facts["note"])
         return result
 
+    def choose(self, name: str, decide: Callable[[], Choice]) -> Choice:
+        """A stage's choice on validation data. A pass over all rows has none, and repeats the earlier one."""
+        choice = self.choices[name] = decide() if self.job.choices is None else self.job.choices[name]
+        return choice
+
     def fit(self, name: str, task: Task, checkpoints: Location) -> dict[str, Any]:
         """Train, and return the stage's facts."""
-        trainer = Trainer(task, self.world)
-        progress = trainer.fit(
-            name, self.tracker, checkpoints, self.config.checkpoint_seconds, self.job.stop_file
-        )
-        del trainer
+        job, seconds = self.job, self.config.checkpoint_seconds
+        if job.choices is not None:
+            task.schedule, name = replace(task.schedule, stop_share=job.choices[name]), f"refit_{name}"
+        progress = Trainer(task, self.world).fit(name, self.tracker, checkpoints, seconds, job.stop_file)
+        self.choices[name] = progress.kept_step / task.schedule.steps
         release_freed_memory()
         note = f"step {progress.kept_step:,} of {progress.step:,} kept"
         if progress.kept_score is not None:

@@ -73,12 +73,12 @@ class Stages(RankingStages):
     @cached_property
     def biases(self) -> Snapshot:
         def compute(_: Location) -> Result:
-            splits, shrinkage = self.splits, tune_shrinkage(self.splits)
+            splits, shrinkage = self.splits, self.choose("shrinkage", lambda: tune_shrinkage(self.splits))
             left = splits.train.rating - cross_fitted(splits, shrinkage)
             note = "shrinkage {:.3g} for users, {:.3g} for items".format(*shrinkage)
             return self._of_biases(fit_biases(splits, shrinkage), left), {"note": note}
 
-        return self.stage("Biases", "cross-fitted", compute)
+        return self.stage("Biases", None, compute)
 
     @cached_property
     def profile_biases(self) -> Snapshot:
@@ -92,11 +92,10 @@ class Stages(RankingStages):
             added = ProfileRegression(splits, self.tokens, rarity, tone, high).fit(left.astype(np.float64))
             first, valid = splits.own.start, splits.valid
             before = Biases(mean, first, plain.read("user_bias", splits.own), plain["item_bias"])
-            share = share_that_holds(
-                Biases(0, first, added.user, added.item).predict(valid),
-                valid.rating - before.predict(valid).clip(low, high),
-                self.world,
-                trust=TRUSTED_ROWS,
+            errors = valid.rating - before.predict(valid).clip(low, high)
+            change = Biases(0, first, added.user, added.item).predict(valid)
+            share = self.choose(
+                "correction", lambda: share_that_holds(change, errors, self.world, TRUSTED_ROWS)
             )
             after = Biases(mean, first, before.user + share * added.user, before.item + share * added.item)
             arrays = self._of_biases(after, left - share * added.rows)
@@ -215,7 +214,7 @@ class Stages(RankingStages):
             rating, topics = ["factors", "bias"] * self.splits.rated, ["topic", "cluster"] * self.explains
             valid = task.describe_valid(*rating, *topics, *["text", "latent"] * self.explains)
             nodes = task.describe(np.r_[self.own], *rating, *topics, *["lead"] * self.explains)
-            share = task.share(valid) if baseline else 0
+            share = self.choose("share", lambda: task.share(valid) if baseline else 0)
             arrays: dict[str, np.ndarray | Block] = {}
             if baseline:
                 arrays |= {"scale": baseline["scale"], "head": task.head(share)}

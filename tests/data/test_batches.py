@@ -57,7 +57,8 @@ def test_training_cuts_its_own_validation_rows_and_copies_none_of_their_text(tmp
     words = dataset.table("vocabulary")["word"].to_pylist()
     tokens = copy_tokens(dataset, splits, splits.items_by_user("train"), Path(tmp_path))
     assert (
-        copy_texts(dataset, splits.items_by_user("train"), Path(tmp_path)).strings().to_pylist() == expected
+        copy_texts(dataset, splits, splits.items_by_user("train"), Path(tmp_path)).strings().to_pylist()
+        == expected
     )
     assert [" ".join(words[word] for word in tokens[row]) for row in range(len(tokens))] == expected
 
