@@ -154,13 +154,13 @@ class GiantConfig:
 class CvaeConfig:
     """Also of its single phases, fVAE and rVAE."""
 
-    alpha: Positive = 5.0
+    alpha: Positive = 1.5
     """Weight of a user's own items in the loss."""
     beta: Weight = 1.0
     """Weight of the KL term for a user's row."""
-    word_alpha: Positive = 5.0
+    word_alpha: Positive = 10.0
     """Weight of a word's own items in the loss."""
-    word_beta: Weight = 0.1
+    word_beta: Weight = 0.025
     """Weight of the KL term for a word's row."""
     hidden: Width = 256
     """Units of the layers next to the input and the output."""
@@ -168,9 +168,7 @@ class CvaeConfig:
     """Dimensions of z."""
     dropout: Annotated[float, Within(0, 0.95)] = 0.3
     """Share of a row's items that the encoder does not see in training."""
-    normalise: bool = True
-    """Whether the encoder gets rows of unit length."""
-    words: Count = 8000
+    words: Count = 4000
     """Word rows, of the most frequent words."""
     word_items: Count = 500
     """Items in a word's row: those in whose text it weighs most."""
@@ -178,15 +176,15 @@ class CvaeConfig:
     """Items that a step samples beside its rows' own. A catalogue of up to twice as many is decoded whole."""
     batch_size: CountOrZero = 0
     """Rows a step, over all workers. 0 takes a 16th of the rows, from 100 to 500."""
-    epochs: Count = 40
+    epochs: Count = 15
     """Passes over the users' rows."""
-    word_epochs: Count = 10
+    word_epochs: Count = 15
     """Passes over the words' rows."""
-    learning_rate: Positive = 0.003
+    learning_rate: Positive = 0.0035
     """Adam's highest rate."""
     decay: bool = True
     """Whether the rate falls linearly to zero."""
-    patience: CountOrZero = 6
+    patience: CountOrZero = 0
     """Validations without a better recall before a phase stops. 0 never stops early."""
 
     def rows(self, count: int) -> int:
@@ -222,11 +220,13 @@ class Config:
     precision: Literal["auto", "bfloat16", "float32", "float64"] = "auto"
     """`bfloat16` rounds only the tables that are gathered from. `auto` does so where it is faster."""
     word_vectors: str = ""
-    """A GloVe text file for choosing sentences. Without one, vectors come from the training reviews."""
+    """A GloVe text file. With one, sentences are chosen by the paper's method."""
     validation_sample: Count = 5000
     """Users, or pairs, that validation scores during training."""
     evaluation_users: Count = 50_000
     """Users whose full ranking the final metrics score."""
+    explanation_sample: CountOrZero = 500
+    """Held-out reviews that explanations are scored against."""
     max_steps: CountOrZero = 0
     """Steps that a stage takes at most. Its schedules shrink to fit. 0 sets no limit."""
     layout: Literal["auto", "ddp", "columns"] = "auto"

@@ -60,8 +60,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         },
         "cvae": {
             **{"alpha": 2, "beta": 2, "word_alpha": 6, "word_beta": 0.1, "hidden": 1000, "latent": 100},
-            **{"dropout": 0, "normalise": False, "word_items": 10**6, "batch_size": 100},
-            **{"epochs": 100, "word_epochs": 50, "learning_rate": 0.001, "decay": False},
+            **{"dropout": 0, "words": 8000, "word_items": 10**6, "batch_size": 100},
+            **{"epochs": 100, "word_epochs": 50, "learning_rate": 0.001, "decay": False, "patience": 6},
         },
     }
 }

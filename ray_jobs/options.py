@@ -30,7 +30,7 @@ Assignments = Annotated[list[str] | None, Option("--set", help="key=value, such 
 Refit = Annotated[
     bool, Option("--refit", help="After the scoring, train the same choices on all rows, held-out ones too.")
 ]
-WordVectors = Annotated[str | None, Option(help="GloVe text vectors for choosing sentences.")]
+WordVectors = Annotated[str | None, Option(help="GloVe text vectors, to choose sentences as the paper does.")]
 
 
 def read_options(

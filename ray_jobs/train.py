@@ -22,7 +22,7 @@ def train_with(
 
     folder, data = Location.of(out), Dataset.open(dataset)
     launch(data, folder, config, overwrite, options.runner_for(request, folder), refit)
-    print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
+    print(f"\n{metrics_table(folder)}\nModel: {out}")
 
 
 def _estimate(dataset: str, config: "Config", workers: int) -> str:

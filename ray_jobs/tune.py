@@ -93,7 +93,7 @@ def tune(
     search(
         data, folder, changes, plan, overwrite, runners, partial(_run_trials, of_trial, gpu_share, parallel)
     )
-    print(f"\n{metrics_table(folder, ('test',))}\nModel: {out}")
+    print(f"\n{metrics_table(folder)}\nModel: {out}")
 
 
 if __name__ == "__main__":

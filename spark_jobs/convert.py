@@ -10,12 +10,12 @@ import pyarrow as pa
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location, digest
+from giant_dist.readers.files import InputFile, Reject
+from giant_dist.readers.layout import Layout
+from giant_dist.readers.parquet import Parquet
+from giant_dist.readers.values import SOURCE_SCALE, ReviewCleaner, clean_metadata
 from spark_jobs.blocks import Scratch
 from spark_jobs.hashing import hash_strings
-from spark_jobs.readers.files import InputFile, Reject
-from spark_jobs.readers.layout import Layout
-from spark_jobs.readers.parquet import Parquet
-from spark_jobs.readers.values import SOURCE_SCALE, ReviewCleaner, clean_metadata
 
 SHARD_BYTES = 96 << 20
 FEW_ROWS = 10

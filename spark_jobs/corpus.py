@@ -18,11 +18,12 @@ from giant_dist.console import say
 from giant_dist.formats.folder import Kind, Output
 from giant_dist.formats.storage import Location, digest
 from giant_dist.formats.words import string_buffers
+from giant_dist.readers.files import CORPUS_FORMAT
 from spark_jobs.blocks import each
 from spark_jobs.hashing import hash_rows
 from spark_jobs.progress import watched
 from spark_jobs.session import spark
-from spark_jobs.settings import CORPUS_FORMAT, Engine
+from spark_jobs.settings import Engine
 
 TASTES = 16
 OWN_TASTE_SHARE = 0.8

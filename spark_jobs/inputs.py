@@ -9,12 +9,13 @@ from pyspark import SparkContext
 from giant_dist.console import say
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
+from giant_dist.readers.columns import AMAZON_2023
+from giant_dist.readers.files import InputFile, find_files
+from giant_dist.readers.layout import detect_layout
+from giant_dist.readers.roles import METADATA_ROLES, REVIEW_ROLES
 from spark_jobs.blocks import Scratch, each
 from spark_jobs.convert import Conversion, Report, blamed_on
-from spark_jobs.readers.columns import AMAZON_2023
-from spark_jobs.readers.files import InputFile, find_files
-from spark_jobs.readers.layout import detect_layout
-from spark_jobs.settings import METADATA_ROLES, REVIEW_ROLES, Settings
+from spark_jobs.settings import Settings
 
 
 @dataclass(frozen=True)

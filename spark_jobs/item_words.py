@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 from pyspark import SparkContext
 
 from giant_dist.formats.words import SplitTexts, split_words, string_buffers
+from giant_dist.readers.roles import ITEM_TEXT_ROLES
 from spark_jobs.bags import add_up, bags_of
 from spark_jobs.blocks import Mail, address, as_binary, as_ragged, each, exchange, read_part, write_part
 from spark_jobs.hashing import checksum, hash_rows, hash_strings
 from spark_jobs.items import first_text
 from spark_jobs.plan import Plan
-from spark_jobs.settings import ITEM_TEXT_ROLES
 from spark_jobs.vocabulary import load_texts, most_frequent, numbers_in, save_texts
 
 MIN_WORD_ITEMS = 2

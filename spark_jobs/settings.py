@@ -6,11 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from giant_dist.errors import GiantError
-
-CORPUS_FORMAT = "giant-dist-synthetic"
-REVIEW_ROLES = ("user", "item", "rating", "time", "text")
-ITEM_TEXT_ROLES = ("title", "description", "features", "brand", "categories")
-METADATA_ROLES = ("item", *ITEM_TEXT_ROLES)
+from giant_dist.readers.roles import REVIEW_ROLES
 
 SplitMethod = Literal["random", "time", "leave-last"]
 Copies = Literal["together", "ignore"]

@@ -1,8 +1,9 @@
 """The `giant-dist` command. Each subcommand imports what it needs only when it runs."""
 
+from giant_dist.cli.review import evaluate, publish, report
 from giant_dist.cli.run import run
 from giant_dist.cli.ui import ui
-from giant_dist.cli.use import evaluate, explain, predict, recommend
+from giant_dist.cli.use import explain, predict, recommend
 from giant_dist.console import new_app, run_app
 from ray_jobs.compare import compare
 from ray_jobs.train import train
@@ -12,7 +13,21 @@ from spark_jobs.synthesize import synthesize
 
 app = new_app()
 app.info.help = "Train explainable recommenders from reviews."
-for command in (run, preprocess, synthesize, train, tune, compare, evaluate, recommend, explain, predict, ui):
+for command in (
+    run,
+    preprocess,
+    synthesize,
+    train,
+    tune,
+    compare,
+    evaluate,
+    recommend,
+    explain,
+    predict,
+    report,
+    publish,
+    ui,
+):
     app.command()(command)
 
 

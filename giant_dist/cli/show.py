@@ -5,21 +5,16 @@ import textwrap
 from typing import Any
 
 from giant_dist.console import printable
+from giant_dist.explain.sources import SOURCES
 
 Row = dict[str, Any]
-
-_SOURCES = {
-    "like_minded": "a like-minded user",
-    "item_topic": "on the item's topic",
-    "other_reviews": "fallback: another review of it",
-}
 
 
 def _line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def _heading(row: Row) -> str:
+def _item(row: Row) -> str:
     name = f"{row['title']} ({row['item_id']})" if row["title"] else row["item_id"]
     return _line(name) + ("" if row["rating"] is None else f"  predicted rating {row['rating']:.2f}")
 
@@ -30,20 +25,20 @@ def _quotes(row: Row) -> list[str]:
     for quote in row["explanation"]:
         text = f'"{_line(quote["text"])}"'
         lines += textwrap.wrap(text, width, initial_indent=" " * 4, subsequent_indent=" " * 5)
-        lines.append(f"       review by {_line(quote['user_id'])}, {_SOURCES[quote['source']]}")
+        lines.append(f"       review by {_line(quote['user_id'])}, {SOURCES[quote['source']]}")
     return lines
 
 
-def recommendations(user: str, rows: list[Row]) -> str:
-    if not rows:
-        return f"{_line(user)} has reviewed every item: there is nothing left to recommend"
-    lines = [f"Recommendations for {_line(user)}"]
-    if all(row["fallback"] for row in rows):
-        lines = [
-            f"Fallback for unknown user {_line(user)}, who has no training reviews: the most popular items"
-        ]
+def heading(user: str, known: bool) -> str:
+    if known:
+        return f"Recommendations for {_line(user)}"
+    return f"Fallback for unknown user {_line(user)}, who has no training reviews: the most popular items"
+
+
+def recommendations(title: str, rows: list[Row]) -> str:
+    lines = [title] if rows else ["There is no unreviewed item left to recommend"]
     for row in rows:
-        lines += ["", f"{row['rank']:>2}. {_heading(row)}", *_quotes(row)]
+        lines += ["", f"{row['rank']:>2}. {_item(row)}", *_quotes(row)]
     return "\n".join(lines)
 
 
@@ -55,13 +50,20 @@ def topics(rows: list[Row]) -> list[str]:
 
 
 def explanation(row: Row) -> str:
-    lines = [_heading(row)]
+    lines = [_item(row)]
     if row["fallback"]:
         lines.append("Fallback: the user or the item is unknown to the model, having no training reviews")
     if row["recommended"] is not None:
         verdict = "Recommended" if row["recommended"] else "Not recommended"
         side = "above" if row["recommended"] else "below"
         lines.append(f"{verdict} for {_line(row['user_id'])}: the rating is {side} the mean prediction")
+    if row["parts"]:
+        terms = (
+            f"{value:+.2f} {name.replace('_', ' ')}"
+            for name, value in row["parts"].items()
+            if abs(value) >= 0.005
+        )
+        lines.append(f"Rating: {' '.join(terms).removeprefix('+')}")
     for label, key in (("User's topic", "user_topic"), ("Item's topic", "item_topic")):
         if row[key]:
             lines.append(f"{label}: {_line(', '.join(row[key]))}")

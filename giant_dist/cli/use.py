@@ -1,95 +1,143 @@
-"""The commands that use a trained model."""
+"""The commands that ask a trained model."""
 
 import json
-from typing import Annotated
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from giant_dist.cli import show
+from giant_dist.console import say, stage
 from giant_dist.errors import GiantError
+from ray_jobs import recommend as batch
 
-ModelFolder = Annotated[str, Argument(metavar="MODEL", help="A folder written by train.")]
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result at --out.")]
 
 
-def evaluate(model: ModelFolder, as_json: AsJson = False) -> None:
-    """Show a model's held-out metrics beside the baselines'."""
-    from giant_dist.evaluation.table import metrics_table
-    from giant_dist.formats.model import METRICS
+def write_result(path: str, tables: Iterable["pa.Table"], rows: int, overwrite: bool) -> None:
+    from giant_dist.formats.results import check_replaceable, write_file
     from giant_dist.formats.storage import Location
-    from giant_dist.recommender import Recommender
 
-    topics = Recommender.load(model).topics()
-    if as_json:
-        print(json.dumps((Location.of(model) / METRICS).read_json() | {"topics": topics}, indent=2))
-    else:
-        print(
-            "\n".join(
-                [metrics_table(Location.of(model), ("valid", "test"), further=True), *show.topics(topics)]
-            )
-        )
+    check_replaceable(Location.of(path), overwrite)
+    with stage(f"Writing {path}") as progress:
+
+        def counted(done: int = 0) -> Iterator["pa.Table"]:
+            for table in tables:
+                yield table
+                done += len(table)
+                progress.update(done, rows, f"{done:,} rows")
+
+        write_file(Location.of(path), counted(), {})
 
 
 def recommend(
-    model: ModelFolder,
+    model: batch.ModelFolder,
     user: Annotated[str | None, Option(help="The user's id.")] = None,
+    items: Annotated[str | None, Option(help="A,B,C: the items of someone who is new to the model.")] = None,
     everyone: Annotated[bool, Option("--all", help="Every user, written to --out.")] = False,
-    k: Annotated[int, Option("-k", help="Items for each user.")] = 10,
-    out: Annotated[str | None, Option(help="A Parquet file to write.")] = None,
-    explanations: Annotated[bool, Option("--explain/--no-explain", help="With --all.")] = True,
+    users: batch.Users = None,
+    k: batch.K = 10,
+    out: Annotated[str | None, Option(help="A Parquet file; for many users, also a folder/ of them.")] = None,
+    candidates: batch.Candidates = None,
+    exclude: batch.Exclude = None,
+    explanations: batch.Explain = True,
+    explain_top: batch.ExplainTop = None,
+    method: batch.Method = None,
+    search: batch.Search = "auto",
+    workers: batch.Workers = None,
     as_json: AsJson = False,
-    overwrite: Overwrite = False,
+    overwrite: batch.Overwrite = False,
 ) -> None:
     """Recommend items, with a predicted rating and sentences that say why."""
-    if (user is not None) == everyone:
-        raise GiantError("give either --user ID or --all")
-    if everyone and not out:
-        raise GiantError("--all needs --out FILE.parquet")
-
-    from giant_dist.cli.tables import write_result
-    from giant_dist.recommender import Recommender
-
-    recommender = Recommender.load(model)
-    if user is None:
-        write_result(str(out), recommender.recommend_all(k, explanations), len(recommender) * k, overwrite)
+    if sum([user is not None, items is not None, everyone, users is not None]) != 1:
+        raise GiantError("give either --user ID or --all, or --users FILE, or --items A,B,C")
+    if everyone or users:
+        if not out:
+            raise GiantError(f"{'--all' if everyone else '--users'} needs --out FILE.parquet")
+        batch.recommend(
+            model,
+            out,
+            everyone,
+            users,
+            k,
+            candidates,
+            exclude,
+            explanations,
+            explain_top,
+            method,
+            search,
+            workers,
+            overwrite,
+        )
         return
-    table = recommender.recommend_table(user, k)
+
+    from giant_dist.formats.storage import Location
+    from giant_dist.readers.id_files import read_ids, read_pairs
+    from giant_dist.recommender import Recommender
+    from giant_dist.serving.answers import Answers
+
+    answers, top = Answers(Location.of(model), method), explain_top if explanations else 0
+    recommender = Recommender(answers)
+    allowed = read_ids(candidates, "item") if candidates else None
+    if user is not None:
+        pairs = read_pairs(exclude) if exclude else None
+        table = recommender.recommend_table(user, k, candidates=allowed, exclude=pairs, explain_top=top)
+        heading = show.heading(user, answers.knows(user))
+    else:
+        if exclude:
+            raise GiantError("--exclude names users: with --items, use --candidates")
+        given = [item.strip() for item in str(items).split(",") if item.strip()]
+        table = recommender.recommend_for_items_table(given, k, candidates=allowed, explain_top=top)
+        if unknown := [item for item in given if answers.items.find(item) < 0]:
+            say(f"Left out, since the model lacks them: {', '.join(unknown)}")
+        heading = "Recommendations for someone with these items"
     if out:
         write_result(out, [table], len(table), overwrite)
     else:
-        rows = table.to_pylist()
-        print(json.dumps(rows, indent=2) if as_json else show.recommendations(user, rows))
+        print(
+            json.dumps(table.to_pylist(), indent=2)
+            if as_json
+            else show.recommendations(heading, table.to_pylist())
+        )
 
 
 def explain(
-    model: ModelFolder,
+    model: batch.ModelFolder,
     user: Annotated[str, Option(help="The user's id.")],
     item: Annotated[str, Option(help="The item's id.")],
+    method: batch.Method = None,
     as_json: AsJson = False,
 ) -> None:
     """Say whether an item suits a user, and why."""
     from giant_dist.recommender import Recommender
 
-    row = Recommender.load(model).explain(user, item)
+    row = Recommender.load(model, method).explain(user, item)
     print(json.dumps(row, indent=2) if as_json else show.explanation(row))
 
 
 def predict(
-    model: ModelFolder,
+    model: batch.ModelFolder,
     pairs: Annotated[str, Argument(help="A CSV or Parquet file with user_id and item_id.")],
     out: Annotated[str, Option(help="The Parquet file to write.")],
     explanations: Annotated[bool, Option("--explain", help="Add each pair's sentences.")] = False,
-    overwrite: Overwrite = False,
+    parts: Annotated[bool, Option("--parts", help="Add the terms that each rating is the sum of.")] = False,
+    method: batch.Method = None,
+    overwrite: batch.Overwrite = False,
 ) -> None:
     """Predict the ratings of pairs, in their order."""
-    from giant_dist.cli.tables import read_pairs, write_result
+    from giant_dist.readers.id_files import read_pairs
     from giant_dist.recommender import ROWS_PER_CHUNK, Recommender
 
-    recommender, table = Recommender.load(model), read_pairs(pairs)
+    recommender, table = Recommender.load(model, method), read_pairs(pairs)
     # Each chunk may hash all the model's ids once, so chunks without explanations are large.
     size = ROWS_PER_CHUNK * (1 if explanations else 100)
     chunks = (table.slice(start, size) for start in range(0, max(len(table), 1), size))
     write_result(
-        out, (recommender.predict_table(chunk, explanations) for chunk in chunks), len(table), overwrite
+        out,
+        (recommender.predict_table(chunk, explanations, parts) for chunk in chunks),
+        len(table),
+        overwrite,
     )

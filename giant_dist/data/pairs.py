@@ -49,7 +49,7 @@ def choose_profiles(
 
 def _choose(reviews: Ragged, luck: np.ndarray, cap: int) -> Ragged:
     """The `cap` values of each row whose `luck` is least but not negative."""
-    owner = np.repeat(np.arange(len(reviews), dtype=np.int32), reviews.lengths)
+    owner = reviews.owners
     places = np.argsort(pair_key(owner, luck.view(np.uint32)), kind="stable")
     places = places[(np.arange(len(places)) - reviews.offsets[owner] < cap) & (luck[places] >= 0)]
     return Ragged(reviews.values[places], offsets_of(np.bincount(owner[places], minlength=len(reviews))))

@@ -17,13 +17,6 @@ OBJECTIVE = f"recall_at_{CUTOFF}"
 NEGATIVES, SAMPLED_CUTOFF = 100, 10
 
 
-def _holds(rows: Ragged, row: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """Whether each of `items` is in its sorted `row` of `rows`."""
-    keys = np.append(pair_key(np.repeat(np.arange(len(rows)), rows.lengths), rows.values), 1 << 62)
-    wanted = pair_key(row, items)
-    return keys[keys.searchsorted(wanted)] == wanted
-
-
 def list_metrics(hits: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
     """Each user's, from the `hits` [users, CUTOFF] of a list and the count of the user's held-out items."""
     places, found = np.arange(1, CUTOFF + 1), hits.cumsum(1)
@@ -79,7 +72,7 @@ class RankingTest:
     def scores(self, vectors: np.ndarray, reviews: np.ndarray, links: Links | None = None) -> Scores:
         """Means over users, from the vectors and training reviews of `nodes`. A held-out item loses ties."""
         best = self._best(vectors, reviews, links)
-        hits = _holds(self._wanted, np.arange(len(best))[:, None], best)
+        hits = self._wanted.holds(np.arange(len(best))[:, None], best)
         return {
             name: means(each, self.users) for name, each in list_metrics(hits, self._wanted.lengths).items()
         }
@@ -104,7 +97,7 @@ class SampledTest:
         keys = (uniform(pair_key(rows.user, rows.item), salt=4) * 2**52).astype(np.int64)
         nth = (uniform(keys[:, None] + np.arange(NEGATIVES), salt=5) * free).astype(np.int64)
         # The nth free item is n, plus the number of reviewed ones that have at most n free ones below them.
-        owner = np.repeat(row[:, 0], reviewed.lengths)
+        owner = reviewed.owners
         below = pair_key(owner, reviewed.values - (np.arange(len(owner)) - reviewed.offsets[owner]))
         others = nth + below.searchsorted(pair_key(row, nth), side="right") - reviewed.offsets[row]
         self.items = np.hstack([rows.item[:, None], np.where(free > 0, others, rows.item[:, None])])

@@ -90,6 +90,18 @@ class Scorer:
         sample = splits.train[splits.world.sample(len(splits.train), MEAN_PREDICTION_SAMPLE)]
         return splits.mean(self._predict(self._rater, sample.user, sample.item)) if self._rater else None
 
+    def verdicts(self, most: int) -> tuple[Rows, np.ndarray]:
+        """A sample of the last split that has rows, and whether each rating reaches the mean prediction."""
+        splits, world, mean = self._splits, self._splits.world, self.mean_prediction()
+        rows = splits.test if splits.counts["test"] else splits.valid
+        rows = rows[world.sample(len(rows), most)]
+        positive = (
+            self._predict(self._rater, rows.user, rows.item) >= mean
+            if self._rater
+            else np.ones(len(rows), bool)
+        )
+        return Rows.joined(world.gather(rows)), world.concatenate(positive)
+
     def metrics(self, biases: Snapshot | None) -> dict[str, Any]:
         """A split without rows has none."""
         splits = self._splits
@@ -101,7 +113,7 @@ class Scorer:
                 baselines.setdefault("biases", {})[split] = on_all(errors)
             test, nodes = self._ranking_test(split)
             nodes["reviews"] *= test.nodes >= splits.users  # An unknown user gets the popular items.
-            baselines["popularity"][split] = on_all(test.scores(**nodes))
+            baselines["popularity"][split] = on_all(test.scores(**nodes, links=None))
             sizes = {"rows": splits.counts[split], "ranked_users": len(test.users)}
             metrics[split] = on_all(self.scores(split)) | sizes
         return metrics

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from giant_dist.formats.model import METRICS, MODEL
+from giant_dist.formats.model import METRICS
 from giant_dist.formats.storage import Location
 
 Metrics = Mapping[str, Any]
@@ -11,7 +11,8 @@ Table = tuple[str, dict[str, str], dict[str, Metrics]]
 """A title, the columns' headings by their names, and the rows by their labels."""
 
 _MAIN = {"rmse": "RMSE", "mae": "MAE", "recall_at_20": "recall@20", "ndcg_at_20": "NDCG@20"}
-_BASELINES = {"biases": "tuned biases", "popularity": "popularity"}
+_EXPLANATIONS = {name: name for name in ("words", "coverage", "repetition", "tone", "variety")}
+_BASELINES = {"mean": "the mean rating", "biases": "tuned biases", "popularity": "popularity"}
 
 
 def _within(metrics: Metrics, prefix: str) -> Metrics:
@@ -67,6 +68,7 @@ def further_tables(metrics: Metrics) -> list[Table]:
                 {"text": "the text's", "graph": "the graph's", "random": "random"},
                 {spaces[space]: row for space, row in clusters.get("coherence", {}).items()},
             ),
+            ("explanations", {"f1": "F1"} | _EXPLANATIONS, metrics.get("explanations", {})),
             ("comprehensiveness, removing", {count: count for count in removal.get("top", ())}, removal),
         ]
     )
@@ -102,8 +104,11 @@ def _lines(tables: list[Table]) -> list[str]:
     return lines
 
 
-def metrics_table(model: Location, splits: tuple[str, ...], further: bool = False) -> str:
-    MODEL.open(model)
-    metrics = (model / METRICS).read_json()
+def metrics_table(model: Location) -> str:
+    """What a command that has trained a model prints."""
+    return describe((model / METRICS).read_json(), ("test",))
+
+
+def describe(metrics: Metrics, splits: tuple[str, ...], further: bool = False) -> str:
     tables = main_tables(metrics, splits) + further_tables(metrics) * further
     return "\n".join(_lines(tables) + remarks(metrics)) or "The data set has no held-out rows to score"

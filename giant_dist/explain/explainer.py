@@ -1,60 +1,51 @@
-"""Chooses, from an item's training reviews, the sentences closest to the user's topic and to the item's."""
+"""Topics and sentences for pairs of a user and an item."""
 
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from giant_dist.explain.sentences import split_sentences
-from giant_dist.formats.arrays import Arrays, Ragged
-from giant_dist.formats.words import Vocabulary
+from giant_dist.errors import GiantError
+from giant_dist.explain import methods
+from giant_dist.explain.reading import Reader
+from giant_dist.formats.arrays import Arrays
 from giant_dist.models.scoring import UNKNOWN
 
-LIKE_MINDED = "like_minded"
-"""From a review by a user in this user's cluster."""
-ITEM_TOPIC = "item_topic"
-"""From a review whose own topic is the item's."""
-OTHER_REVIEWS = "other_reviews"
-"""From any review of the item, since the pool that the paper names was empty or used up."""
-
-USER_SENTENCES, ITEM_SENTENCES = 2, 1
-REVIEWS_PER_POOL = 64
-MIN_WORDS, MAX_WORDS = 5, 40
-_CACHED_REVIEWS = 20_000
+_CHOOSERS = {
+    each.__name__: each
+    for each in (methods.default, methods.paper, methods.tf_idf, methods.attention, methods.random)
+}
+_NEEDS = dict.fromkeys(_CHOOSERS, "word_share") | {"paper": "word_vectors", "attention": "review_attention"}
 
 
-@dataclass(frozen=True)
-class Quote:
+class Quote(NamedTuple):
     text: str
-    author: int
+    review: int
     source: str
 
 
 class Explainer:
     def __init__(self, arrays: Arrays) -> None:
-        self._texts, self._by_item = Ragged.named("text", arrays), Ragged.named("reviews_by_item", arrays)
-        self._author, self._review_topic = arrays["review_user"], arrays["review_topic"]
-        self._user_topic, self._item_topic = arrays["user_topic"], arrays["item_topic"]
-        self._topic_words, self._vectors = arrays["topic_words"], arrays["word_vectors"]
-        self._vocabulary = Vocabulary(Ragged.named("words", arrays).strings())
-        self._sentences = lru_cache(_CACHED_REVIEWS)(self._read)
+        self.reader, self._arrays = Reader(arrays), arrays
+        self.methods = [name for name, array in _NEEDS.items() if array in arrays]
+
+    def check(self, method: str) -> None:
+        if method not in self.methods:
+            raise GiantError(f"this model explains by {', '.join(self.methods)}, not by {method!r}")
 
     def topics(self, user: int, item: int) -> tuple[int, int]:
         """The user's and the item's; -1 for one without training text."""
         return (
-            -1 if user == UNKNOWN else int(self._user_topic[user]),
-            -1 if item == UNKNOWN else int(self._item_topic[item]),
+            -1 if user == UNKNOWN else int(self._arrays["user_topic"][user]),
+            -1 if item == UNKNOWN else int(self._arrays["item_topic"][item]),
         )
 
     def words_of(self, topic: int) -> list[str]:
-        return [self._vocabulary.words[word] for word in self._word_numbers(topic)]
+        return [self.reader.vocabulary.words[word] for word in self.reader.topic_words(topic)]
 
     def describe_topics(self) -> list[dict[str, Any]]:
         users, items = (
-            np.bincount(topics + 1, minlength=len(self._topic_words) + 1)[1:].tolist()
-            for topics in (self._user_topic, self._item_topic)
+            np.bincount(self._arrays[name] + 1, minlength=len(self._arrays["topic_words"]) + 1)[1:].tolist()
+            for name in ("user_topic", "item_topic")
         )
         return [
             {"topic": topic, "users": users[topic], "items": items[topic], "words": self.words_of(topic)}
@@ -62,59 +53,31 @@ class Explainer:
             if users[topic] or items[topic]
         ]
 
-    def quotes(self, user: int, item: int) -> list[Quote]:
-        """Up to three sentences about `item`. The user's own review is never quoted."""
-        if item == UNKNOWN:
+    def quotes(
+        self, users: np.ndarray, items: np.ndarray, positive: np.ndarray, method: str
+    ) -> list[list[Quote]]:
+        """Up to three sentences about each item, for or against it. A user's own review is never quoted."""
+        found: list[list[Quote]] = [[] for _ in users]
+        pairs = zip(items.tolist(), users.tolist(), positive.tolist(), range(len(users)), strict=True)
+        for item, user, verdict, at in sorted(pairs):  # By item, so that its reviews are read once.
+            if item != UNKNOWN:
+                found[at] = self._quotes(user, item, verdict, method)
+        return found
+
+    def _quotes(self, user: int, item: int, positive: bool, method: str) -> list[Quote]:
+        reader, topics = self.reader, self.topics(user, item)
+        sentences = reader.of_item(item)
+        authors = reader.author[sentences.review]
+        if not (others := authors != user).any():
             return []
-        user_topic, item_topic = self.topics(user, item)
-        reviews = self._by_item[item]
-        reviews = reviews[self._author[reviews] != user]
-        like_minded = reviews[(self._user_topic[self._author[reviews]] == user_topic) & (user_topic >= 0)]
-        on_topic = reviews[self._review_topic[reviews] == item_topic]
-        quotes: list[Quote] = []
-        for pool, source, topic, count in (
-            (like_minded, LIKE_MINDED, user_topic if user_topic >= 0 else item_topic, USER_SENTENCES),
-            (on_topic, ITEM_TOPIC, item_topic, ITEM_SENTENCES),
-        ):
-            goal = len(quotes) + count
-            self._extend(quotes, goal, pool, source, topic)
-            self._extend(quotes, goal, reviews, OTHER_REVIEWS, topic)
-        if not quotes:
-            self._extend(quotes, 1, reviews, OTHER_REVIEWS, item_topic, any_length=True)
-        return quotes
-
-    def _word_numbers(self, topic: int) -> np.ndarray:
-        words = self._topic_words[topic]
-        return words[(words >= 0) & (topic >= 0)]
-
-    def _extend(
-        self,
-        quotes: list[Quote],
-        goal: int,
-        pool: np.ndarray,
-        source: str,
-        topic: int,
-        any_length: bool = False,
-    ) -> None:
-        """Add the pool's sentences, by falling cosine with the topic, until there are `goal` quotes."""
-        if len(quotes) >= goal:
-            return
-        direction = self._vectors[self._word_numbers(topic)].sum(0)
-        candidates = [
-            (closeness, text, review)
-            for review in pool[:: len(pool) // REVIEWS_PER_POOL + 1].tolist()
-            for texts, vectors in [self._sentences(review)]
-            for text, closeness in zip(texts, (vectors @ direction).tolist(), strict=True)
-            if any_length or MIN_WORDS <= len(text.split()) <= MAX_WORDS
+        fit, like_minded = (
+            others & sentences.fit,
+            (self._arrays["user_topic"][authors] == topics[0]) & (topics[0] >= 0),
+        )
+        question = methods.Question(
+            sentences, fit if fit.any() else others, like_minded, user, topics, reader.of_user(user), positive
+        )
+        return [
+            Quote(sentences.texts[place].as_py(), int(sentences.review[place]), source)
+            for place, source in _CHOOSERS[method](reader, question)
         ]
-        for _, text, review in sorted(candidates, key=lambda candidate: -candidate[0]):
-            if len(quotes) < goal and all(text != quote.text for quote in quotes):
-                quotes.append(Quote(text, int(self._author[review]), source))
-
-    def _read(self, review: int) -> tuple[list[str], np.ndarray]:
-        """A review's sentences and their unit vectors."""
-        texts = split_sentences(self._texts.text(review))
-        tokens, offsets = self._vocabulary.encode(pa.array(texts, pa.large_string()))
-        sentence_of = np.repeat(np.arange(len(texts)), np.diff(offsets))
-        sums = (sentence_of == np.arange(len(texts))[:, None]).astype(np.float32) @ self._vectors[tokens]
-        return texts, sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)

@@ -2,7 +2,6 @@
 
 import html
 import re
-from itertools import pairwise
 
 MAX_CHARACTERS = 20_000
 """How much of a review is searched for sentences."""
@@ -13,18 +12,22 @@ _TAG = re.compile(
 )
 _END = re.compile(
     r"""
-      \n
-    | (?<!\b[DM]r)(?<!\bMrs)(?<!\b[SF]t)(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)(?<!\b[A-Z])
-      [.!?]{1,8} ["')\u201d]? (?=\s)
-    | (?<=[a-z0-9)"]) [.!?]{1,8} (?=[A-Z][a-z' ])   # run together, as in Amazon 2014
-    | [\u3002\uff01\uff1f]
+    [.!?\u3002\uff01\uff1f]  # A class in front lets the search skip to it.
+    (?:
+        (?<!\b[DM]r.)(?<!\bMrs.)(?<!\b[SF]t.)(?<!\bvs.)(?<!\be\.g.)(?<!\bi\.e.)(?<!\b[A-Z].)
+        [.!?]{0,7} ["')\u201d]? (?=\s)
+      | (?<=[a-z0-9)"].) [.!?]{0,7} (?=[A-Z][a-z' ])  # run together, as in Amazon 2014
+      | (?<![.!?])
+    )
     """,
     re.VERBOSE,
 )
+_WORD = re.compile(r"[^\W_]")
 
 
 def split_sentences(review: str) -> list[str]:
-    text = html.unescape(_TAG.sub("", _LINE_BREAK.sub("\n", review[:MAX_CHARACTERS])))
-    ends = [0, *(match.end() for match in _END.finditer(text)), len(text)]
-    pieces = (text[start:end].strip() for start, end in pairwise(ends))
-    return [piece for piece in pieces if any(character.isalnum() for character in piece)]
+    text = review[:MAX_CHARACTERS]
+    if "<" in text or "[[" in text:
+        text = _TAG.sub("", _LINE_BREAK.sub("\n", text))
+    lines = _END.sub(lambda end: end[0] + "\n", html.unescape(text)).split("\n")
+    return list(filter(_WORD.search, map(str.strip, lines)))

@@ -15,9 +15,13 @@ TOPIC_WORDS = 5
 VECTOR_DIM = 64
 
 
+def is_telling(word: str) -> bool:
+    return not (word in ENGLISH_STOP_WORDS or "'" in word or word.isdigit())
+
+
 def tf_idf(reviews: Ragged, words: list[str]) -> sparse.csr_matrix:
     """[reviews, words] with unit rows, without stop words, contractions and numbers."""
-    telling = np.array([not (word in ENGLISH_STOP_WORDS or "'" in word or word.isdigit()) for word in words])
+    telling = np.array([*map(is_telling, words)])
     counts = sparse.csr_matrix(
         (telling[reviews.values].astype(np.float32), reviews.values.astype(np.int32), reviews.offsets.copy()),
         shape=(len(reviews), len(words)),

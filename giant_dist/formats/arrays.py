@@ -1,5 +1,6 @@
 """Folders of `.npy` arrays, which are memory-mapped and never pickled."""
 
+import io
 import shutil
 import tempfile
 from bisect import bisect_left
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from giant_dist.data.hashing import pair_key
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
 
@@ -61,6 +63,10 @@ def load_arrays(folder: Location, writable: bool = False) -> Arrays:
         except (ValueError, EOFError):
             raise GiantError(f"{file} is cut short or damaged") from None
     return arrays
+
+
+def load_array(file: Location) -> np.ndarray:
+    return np.load(io.BytesIO(file.read_bytes()))
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -116,6 +122,21 @@ class Ragged:
     @property
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """Each value's row."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    def holds(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Whether each of `values` is in its one of `rows`, which are sorted. -1 is in none."""
+        keys, wanted = np.append(pair_key(self.owners, self.values), 1 << 62), pair_key(rows, values)
+        return keys[keys.searchsorted(wanted)] == wanted
+
+    def within(self, chosen: np.ndarray) -> "Ragged":
+        """Only the values among the sorted `chosen`, as places there."""
+        kept = self.where(np.isin(self.values, chosen))
+        return Ragged(chosen.searchsorted(kept.values).astype(np.int32), kept.offsets)
 
     def take(self, rows: np.ndarray) -> "Ragged":
         """The given rows; -1 gives an empty one."""

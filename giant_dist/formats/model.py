@@ -8,10 +8,11 @@ CONFIG = "config.yaml"
 METRICS = "metrics.json"
 CURVES = "curves.json"
 SEARCH = "search.json"
+REPORT = "report.html"
 
 MODEL = Kind(
     noun="model",
     format="giant-dist-model",
     version=2,
-    entries=(ARRAYS, WEIGHTS, CONFIG, METRICS, CURVES, SEARCH),
+    entries=(ARRAYS, WEIGHTS, CONFIG, METRICS, CURVES, SEARCH, REPORT),
 )

@@ -1,5 +1,6 @@
-"""Users' tables of (user, item) pairs."""
+"""Users' lists of ids, and tables of (user, item) pairs."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -20,13 +21,21 @@ def pair_ids(pairs: Any) -> tuple[pa.Array, pa.Array]:
         raise GiantError(
             f"the pairs lack {' and '.join(missing)}: their columns are {', '.join(map(str, names))}"
         )
-    columns = []
-    for name in COLUMNS:
-        try:
-            column = pa.table({name: pairs[name]})[name].combine_chunks().cast(pa.string())
-        except pa.ArrowException:
-            raise GiantError(f"{name} must be all strings or all whole numbers") from None
-        if column.null_count:
-            raise GiantError(f"pair {column.is_null().index(True).as_py() + 1} has no {name}")
-        columns.append(column)
-    return columns[0], columns[1]
+    return _strings(pairs[COLUMNS[0]], COLUMNS[0], "pair"), _strings(pairs[COLUMNS[1]], COLUMNS[1], "pair")
+
+
+def id_list(ids: Any, name: str) -> pa.Array:
+    """The distinct ids as strings, in order, from one id or from any collection of them."""
+    if isinstance(ids, str) or not isinstance(ids, Iterable):
+        return pa.array([str(ids).encode(errors="replace")], pa.string())
+    return _strings(ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids), name, "entry").unique()
+
+
+def _strings(ids: Any, name: str, noun: str) -> pa.Array:
+    try:
+        column = pa.table({name: ids})[name].combine_chunks().cast(pa.string())
+    except pa.ArrowException:
+        raise GiantError(f"{name} must be all strings or all whole numbers") from None
+    if column.null_count:
+        raise GiantError(f"{noun} {column.is_null().index(True).as_py() + 1} has no {name}")
+    return column

@@ -22,7 +22,7 @@ class RowBatch:
     column_weights: Tensor | None  # [columns] for how many items each stands
     entry_column: Tensor  # [entries]
     entry_row: Tensor  # [entries]
-    entry_input: Tensor  # [entries] what the encoder gets for a one, after dropout and scaling
+    entry_input: Tensor  # [entries] what the encoder gets for a one, after dropout
     offsets: Tensor  # [rows] where each row's entries start
     noise: Tensor  # [rows, latent]
     of_words: bool
@@ -45,7 +45,7 @@ class Cvae(nn.Module):
             torch.empty(items, hidden).uniform_(-1, 1),
             torch.empty(items, hidden + 1).uniform_(-1, 1),
         )
-        first *= (hidden if config.normalise else items) ** -0.5
+        first *= items**-0.5
         last *= hidden**-0.5
         self.inputs, self.outputs = (
             nn.Embedding.from_pretrained(each, False, sparse=sampled) for each in (first, last)
@@ -92,7 +92,6 @@ class Cvae(nn.Module):
             "network_bias": self.input_bias,
             "network_to_mean": latent[:, : self.config.latent],
             "network_to_hidden": hidden,
-            "network_normalises": torch.tensor([self.config.normalise]),
             "item_vectors": self.outputs.weight,
         }
         return {name: tensor.detach().cpu().numpy() for name, tensor in tensors.items()}

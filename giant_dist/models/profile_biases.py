@@ -1,8 +1,8 @@
 """What a user's or an item's other reviews say of a rating beyond tuned biases: a linear model.
 
-Each review has signals: its rating, its length, its tone, a score that is learnt for its words, and more.
-A node's bias is corrected by their shrunk means over its reviews. A training row sees the means without
-itself and its copies, as a new pair would.
+Each review has signals: its rating, its length, the rating that its words suggest, a score that is learnt
+for its words, and more. A node's bias is corrected by their shrunk means over its reviews. A training row
+sees the means without itself and its copies, as a new pair would.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,6 +21,7 @@ SHRINKAGE = 2.0
 WORD_PENALTY, TONE_PENALTY, SIGNAL_PENALTY = 10.0, 10.0, 100.0
 ITEM_WORDS_GAIN = 1.8
 """An item's mean is over more reviews and so is smaller, and the same penalty would hold it back more."""
+MIN_WORD_COUNT = 5
 ITERATIONS = 8
 SAMPLE_ROWS = 500_000
 
@@ -75,32 +76,28 @@ def _ridge(
     return cg(operator, world.sum(right).ravel(), rtol=1e-12, maxiter=ITERATIONS)[0].reshape(right.shape)
 
 
-def fit_tone(splits: Splits, tokens: Ragged, rarity: np.ndarray) -> np.ndarray:
-    """[words] weights on `WordBags` that predict how far a review's own rating is from the mean."""
-    sample = splits.world.sample(len(splits.train), SAMPLE_ROWS)
-    bags = WordBags(tokens, splits.review_numbers()[sample], rarity)
-    target = splits.train.rating[sample, None] - np.float64(splits.mean(splits.train.rating))
+def _fit_rating(splits: Splits, bags: WordBags, ratings: np.ndarray) -> np.ndarray:
+    """[words, 1] weights that predict how far a review's own rating is from the mean."""
+    target = ratings[:, None] - np.float64(splits.mean(ratings))
     return _ridge(
         lambda weights: bags.transposed_times(bags.times(weights)),
         *(bags.transposed_times(target), TONE_PENALTY, splits.world),
-    )[:, 0]
+    )
 
 
 class ProfileRegression:
-    def __init__(
-        self, splits: Splits, tokens: Ragged, rarity: np.ndarray, tone: np.ndarray, top: float
-    ) -> None:
+    def __init__(self, splits: Splits, tokens: Ragged, word_counts: np.ndarray, top: float) -> None:
         self._splits, self._sides = splits, (Side(splits, False), Side(splits, True))
-        reviews, rating = splits.review_numbers(), splits.train.rating
-        self._bags = WordBags(tokens, reviews, rarity)
-        length = np.log1p(tokens.offsets[reviews + 1] - tokens.offsets[reviews])
-        self._signals = (
-            rating.astype(np.float64),
-            rating == top,
-            length,
-            self._bags.times(tone[:, None])[:, 0],
+        reviews, rating = splits.review_numbers(), splits.train.rating.astype(np.float64)
+        # An inverse frequency, and zero for the words too rare to learn a weight for.
+        rarity = np.log1p(splits.counts["train"] / word_counts.clip(min=1)) * (word_counts >= MIN_WORD_COUNT)
+        self._bags, self._sample = (
+            WordBags(tokens, reviews, rarity),
+            splits.world.sample(len(rating), SAMPLE_ROWS),
         )
-        self._sample = splits.world.sample(len(rating), SAMPLE_ROWS)
+        weights = _fit_rating(splits, WordBags(tokens, reviews[self._sample], rarity), rating[self._sample])
+        length = np.log1p(tokens.offsets[reviews + 1] - tokens.offsets[reviews])
+        self._signals = rating, rating == top, length, self._bags.times(weights)[:, 0]
 
     def _features(self) -> Iterator[Feature]:
         """One at a time, to bound memory. Each is zero for a node without reviews."""

@@ -1,22 +1,25 @@
 """How a trained model ranks, from arrays alone. Evaluation and serving share it, and need no torch."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from giant_dist.formats.arrays import Arrays, Ragged
-from giant_dist.models.scoring import PAIRS_PER_CHUNK, UNKNOWN
+from giant_dist.models.scoring import UNKNOWN
 from giant_dist.ops.links import Links
-from giant_dist.ops.topk import top_k
+from giant_dist.ops.topk import pair_scores, top_k
+
+SPARE = 2
 
 
-def _sums(
-    table: np.ndarray, rows: Ragged, of_rows: np.ndarray, of_entries: np.ndarray | float = 1
-) -> np.ndarray:
+def _sums(table: np.ndarray, rows: Ragged, weights: np.ndarray) -> np.ndarray:
     from scipy.sparse import csr_matrix
 
-    weights = (of_rows.repeat(rows.lengths) * of_entries).astype(table.dtype)
-    return csr_matrix((weights, rows.values, rows.offsets), (len(rows), len(table))) @ table
+    return (
+        csr_matrix((weights.astype(table.dtype), rows.values, rows.offsets), (len(rows), len(table))) @ table
+    )
 
 
 @dataclass(frozen=True)
@@ -27,19 +30,14 @@ class Network:
     bias: np.ndarray
     to_mean: np.ndarray  # The last row of a layer is its bias.
     to_hidden: np.ndarray
-    normalises: np.ndarray
 
     @classmethod
     def of_arrays(cls, arrays: Arrays) -> "Network":
         return cls(*(arrays[f"network_{name}"] for name in cls.__annotations__))
 
-    @staticmethod
-    def scale(lengths: np.ndarray, normalise: bool) -> np.ndarray:
-        return lengths.clip(min=1) ** (-0.5 * normalise)
-
     def __call__(self, rows: Ragged) -> np.ndarray:
         """[rows, hidden + 1], where the last column meets the items' biases."""
-        hidden = _sums(self.inputs, rows, self.scale(rows.lengths, self.normalises[0])) + self.bias
+        hidden = _sums(self.inputs, rows, np.ones(len(rows.values))) + self.bias
         mean = hidden.clip(min=0) @ self.to_mean[:-1] + self.to_mean[-1]
         decoded = mean @ self.to_hidden[:-1] + self.to_hidden[-1]
         return np.pad(decoded.clip(min=0), ((0, 0), (0, 1)), constant_values=1)
@@ -59,6 +57,10 @@ class Ranker:
     network: Network | None = None
     first_item: int = 0
     """What `links` call the first of the items here."""
+    allowed: np.ndarray | None = None
+    """The sorted items that `best` may choose; None for all."""
+    index: Any = None
+    """FAISS's, over the vectors of the allowed items."""
 
     @classmethod
     def of_arrays(cls, arrays: Arrays) -> "Ranker":
@@ -81,8 +83,8 @@ class Ranker:
         if self.network:
             vectors = self.network(items)
         else:
-            degrees = self.item_reviews[items.values].clip(min=1)
-            vectors = _sums(self.item_vectors, items, Network.scale(items.lengths, True), degrees**-0.5)
+            degrees = self.item_reviews[items.values].clip(min=1) * items.lengths.repeat(items.lengths)
+            vectors = _sums(self.item_vectors, items, degrees**-0.5)
         return replace(self, user_vectors=vectors, user_reviews=items.lengths, history=items)
 
     def knows(self, users: np.ndarray) -> np.ndarray:
@@ -94,15 +96,44 @@ class Ranker:
             self.item_reviews[items] > 0, items, UNKNOWN
         )
 
+    def among(self, items: np.ndarray) -> "Ranker":
+        return replace(self, allowed=items)
+
+    @cached_property
+    def searched(self) -> "Ranker":
+        """With only the allowed items, numbered anew."""
+        if (items := self.allowed) is None:
+            return self
+        links = self.links and self.links.within(items)
+        return replace(
+            self,
+            item_vectors=self.item_vectors[items],
+            item_reviews=self.item_reviews[items],
+            links=links,
+            allowed=None,
+        )
+
     def score(self, users: np.ndarray, items: np.ndarray, linked: np.ndarray) -> np.ndarray:
         """Of each user for a row of `items`, which `links` call `linked`. [users, n]"""
-        scores, size = self.item_reviews[items].astype(np.float64), PAIRS_PER_CHUNK // items.shape[1] + 1
-        known = np.flatnonzero(self.knows(users))
-        for rows in np.array_split(known, len(known) // size + 1):
-            scores[rows] = (self.item_vectors[items[rows]] @ self.user_vectors[users[rows], :, None])[..., 0]
-            if self.links and self.history:
-                scores[rows] += self.links.score(self.history.take(users[rows]), linked[rows])
+        scores = pair_scores(self.user_vectors, self.item_vectors, users, items)
+        if self.links and self.history:
+            scores += self.links.score(self.history.take(users), linked)
+        new = ~self.knows(users)
+        scores[new] = self.item_reviews[items[new]]
         return scores
+
+    def best(self, users: np.ndarray, k: int, excluded: Ragged) -> np.ndarray:
+        """[users, k] items, padded with -1. A tie goes to the lower number.
+
+        A few more are found and scored again, so that a user's list is the same alone and in any batch.
+        """
+        allowed = self.allowed
+        found, _ = self.searched.rank(
+            users, k + SPARE, excluded if allowed is None else excluded.within(allowed)
+        )
+        found = np.sort(found if allowed is None else np.append(allowed, -1)[found])
+        scores = np.where(found < 0, -np.inf, self.score(users, found, found))
+        return np.take_along_axis(found, np.argsort(-scores, kind="stable")[:, :k], 1)
 
     def rank(
         self, users: np.ndarray, k: int, excluded: Ragged, demoted: Ragged | None = None
@@ -110,7 +141,10 @@ class Ranker:
         """[users, k] item numbers, padded with -1, and their scores. The lists are as `top_k` takes them."""
         best, scores = np.empty((len(users), k), np.int64), np.empty((len(users), k))
         known = self.knows(users)
-        for rows, top in ((np.flatnonzero(known), self._nearest), (np.flatnonzero(~known), self._popular)):
+        for rows, top in (
+            (np.flatnonzero(known), self._indexed if self.index else self._nearest),
+            (np.flatnonzero(~known), self._popular),
+        ):
             if len(rows):
                 lists = (each.take(rows) for each in (excluded, demoted) if each is not None)
                 best[rows], scores[rows] = top(users[rows], k, *lists)
@@ -127,12 +161,22 @@ class Ranker:
 
         return top_k(self.user_vectors[users], self.item_vectors, k, excluded, demoted, adjust=add_links)
 
+    def _indexed(self, users: np.ndarray, k: int, excluded: Ragged) -> tuple[np.ndarray, np.ndarray]:
+        """A user for whom the index finds too few is searched exactly."""
+        reach = k + int(np.quantile(excluded.lengths, 0.99))
+        scores, found = self.index.search(self.user_vectors[users].astype(np.float32), reach)
+        found[excluded.holds(np.arange(len(users))[:, None], found)] = -1
+        first = np.argsort(found < 0, kind="stable")[:, :k]
+        found, scores = (np.take_along_axis(each, first, 1) for each in (found, scores))
+        if len(short := np.flatnonzero(found[:, -1] < 0)):
+            found[short], scores[short] = self._nearest(users[short], k, excluded.take(short))
+        return found, scores
+
     def _popular(self, users: np.ndarray, k: int, *lists: Ragged) -> tuple[np.ndarray, np.ndarray]:
         """Only as many items are scored as the longest lists could leave a place for."""
         counts, reach = self.item_reviews, k + sum(int(each.lengths.max()) for each in lists)
         items = np.flatnonzero(counts >= (np.partition(counts, -reach)[-reach] if reach < len(counts) else 0))
-        kept = (each.where(np.isin(each.values, items)) for each in lists)
-        renumbered = (Ragged(items.searchsorted(each.values).astype(np.int32), each.offsets) for each in kept)
+        renumbered = (each.within(items) for each in lists)
         queries = np.ones((len(users), 1), np.float32)
         best, scores = top_k(queries, counts[items].astype(np.float32)[:, None], k, *renumbered)
         return np.append(items, -1)[best], scores

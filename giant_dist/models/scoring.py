@@ -46,3 +46,29 @@ class Rater:
             extra = interaction(self.user_factors[users[part]], self.item_factors[items[part]], self.head)
             ratings[part] += extra * (has_user[part] & has_item[part])
         return ratings.clip(low, high)
+
+
+def rating_parts(rater: Rater, arrays: Arrays, users: np.ndarray, items: np.ndarray) -> dict[str, np.ndarray]:
+    """Terms that add up to each rating.
+
+    A topic's effect is what the interaction loses when that side's largest latent dimension is set to the
+    mean of its dimensions. The `remainder` is the rest of the interaction: ID features and other topics.
+    """
+    known, zeros = np.minimum(users, items) != UNKNOWN, np.zeros(len(users))
+    parts = {
+        "mean": zeros + rater.scale[1],
+        "user_bias": rater.user_bias[users] * (users != UNKNOWN),
+        "item_bias": rater.item_bias[items] * (items != UNKNOWN),
+    } | {name: zeros.copy() for name in ("user_topic", "item_topic", "remainder")}
+    for rows in np.array_split(np.flatnonzero(known), len(users) // PAIRS_PER_CHUNK + 1):
+        factors = [rater.user_factors[users[rows]], rater.item_factors[items[rows]]]
+        parts["remainder"][rows] = whole = interaction(factors[0], factors[1], rater.head)
+        for at, (side, nodes) in enumerate(
+            (("user", users[rows]), ("item", items[rows])) if "topic_factors" in arrays else ()
+        ):
+            direction = np.split(arrays["topic_factors"], 2)[at][arrays[f"{side}_topic"][nodes]]
+            without = factors[at] - arrays[f"{side}_lead"][nodes, None] * direction
+            parts[f"{side}_topic"][rows] = effect = whole - interaction(without, factors[1 - at], rater.head)
+            parts["remainder"][rows] -= effect
+    unclipped = np.sum(list(parts.values()), 0)
+    return parts | {"clipping": unclipped.clip(rater.scale[0], rater.scale[2]) - unclipped}

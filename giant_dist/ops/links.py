@@ -42,11 +42,35 @@ class Links:
             first_item,
         )
 
+    def within(self, items: np.ndarray) -> "Links":
+        """Only those to the sorted `items`, which are numbered anew as targets."""
+        return Links(self.targets.within(items), self.weights[np.isin(self.targets.values, items)])
+
     def score(self, history: Ragged, items: np.ndarray) -> np.ndarray:
         """Of each row of `history` for its row of `items`."""
-        scores = np.zeros((len(history), len(self.targets)), self.weights.dtype)
-        self.add_to(history, scores, slice(0, len(history)), 0)
-        return np.take_along_axis(scores, items, 1)
+        return _look_up(
+            items, history.values, history.offsets, self.targets.values, self.targets.offsets, self.weights
+        )
+
+
+@numba.njit(cache=True, nogil=True)
+def _look_up(
+    items: np.ndarray,
+    history: np.ndarray,
+    history_offsets: np.ndarray,
+    targets: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+) -> np.ndarray:
+    scores = np.zeros(items.shape)
+    for row in range(len(items)):
+        for item in history[history_offsets[row] : history_offsets[row + 1]]:
+            linked = targets[offsets[item] : offsets[item + 1]]
+            for column in range(items.shape[1]):
+                at = np.searchsorted(linked, items[row, column])
+                if at < len(linked) and linked[at] == items[row, column]:
+                    scores[row, column] += weights[offsets[item] + at]
+    return scores
 
 
 @numba.njit(cache=True, nogil=True)

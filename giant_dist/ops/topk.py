@@ -58,6 +58,22 @@ def top_k(
     return best, scores
 
 
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
+def pair_scores(
+    user_vectors: np.ndarray, item_vectors: np.ndarray, users: np.ndarray, items: np.ndarray
+) -> np.ndarray:
+    """Of each user for a row of `items`. Unlike a matrix product's, a sum does not depend on the others."""
+    scores = np.empty(items.shape)
+    for row in range(len(users)):
+        user = user_vectors[users[row]]
+        for column in range(items.shape[1]):
+            item, total = item_vectors[items[row, column]], 0.0
+            for at in range(len(user)):
+                total += np.float64(user[at]) * item[at]
+            scores[row, column] = total
+    return scores
+
+
 @numba.njit(cache=True, nogil=True)
 def _holds(values: np.ndarray, low: int, high: int, item: int) -> bool:
     end = high

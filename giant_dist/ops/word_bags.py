@@ -5,8 +5,6 @@ import numpy as np
 
 from giant_dist.formats.arrays import Ragged
 
-MIN_COUNT = 5
-
 
 class WordBags:
     """Row r has, for each token of `reviews[r]`, the root of its word's rarity. Its length is about 1."""
@@ -15,11 +13,6 @@ class WordBags:
         self._store = tokens.values, tokens.offsets[reviews], tokens.offsets[reviews + 1]
         self._of_words = np.sqrt(rarity)[:, None]
         self._of_rows = _gather(*self._store, rarity[:, None]).clip(min=1e-9) ** -0.5
-
-    @staticmethod
-    def rarity(counts: np.ndarray, reviews: int) -> np.ndarray:
-        """An inverse frequency, and zero for the words too rare to learn a weight for."""
-        return np.log1p(reviews / counts.clip(min=1)) * (counts >= MIN_COUNT)
 
     def times(self, weights: np.ndarray) -> np.ndarray:
         """[words, columns] -> [rows, columns]"""

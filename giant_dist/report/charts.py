@@ -1,48 +1,88 @@
-"""Charts, drawn without a display."""
+"""The report's charts, each as a `data:` URL of an SVG image. Text in an image can run nothing."""
 
+import base64
 import io
+import warnings
+from typing import Any
 
+import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 
-from giant_dist.search.ledger import Trial
-from giant_dist.search.objective import INTERPRETABILITY, RECALL, RMSE, Objective
+LABELLED_TOPICS = 32
+_CURVES = ("train_loss", "valid_recall_at_20", "valid_rmse", "cluster_agreement")
 
 
-def trade_off(trials: list[Trial], labels: dict[int, str], winner: Trial, objective: Objective) -> bytes:
-    """A PNG of accuracy against interpretability; for a model without topics, against the trial's number."""
-    accuracy = next((name for name in (RMSE, RECALL) if name in winner.metrics), INTERPRETABILITY)
-    across = INTERPRETABILITY if {INTERPRETABILITY, RMSE} <= winner.metrics.keys() else "trial"
-    figure = Figure(figsize=(9, 5), layout="constrained")
-    axes = figure.subplots()
-    shown = [trial for trial in trials if accuracy in trial.metrics]
-    groups = {
-        f"winner: {labels[winner.number]}": ([winner], {"marker": "*", "s": 260, "color": "C3"}),
-        "finished": (
-            [each for each in shown if each.outcome == "finished" and each is not winner],
-            {"color": "C0"},
-        ),
-        "stopped early": (
-            [each for each in shown if each.outcome == "stopped"],
-            {"marker": "x", "color": "grey"},
-        ),
-    }
-    for label, (members, style) in groups.items():
-        for trial in members:
-            point = trial.metrics.get(across, trial.number * (across == "trial")), trial.metrics[accuracy]
-            axes.scatter(*point, label=label if trial is members[0] else None, **style)  # type: ignore[arg-type]
-            axes.annotate(str(trial.number), point, (6, 5), textcoords="offset points", fontsize=8)
-    if objective.name == "balanced":
-        best = min(trial.metrics[RMSE] for trial in shown if trial.outcome == "finished")
-        axes.axhspan(
-            best,
-            best * (1 + objective.tolerance),
-            color="C2",
-            alpha=0.12,
-            label="within the tolerance of the best",
-        )
-    axes.set(xlabel=across, ylabel=accuracy, title=f"Trials on validation data, objective: {objective.name}")
-    axes.ticklabel_format(useOffset=False)
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+def _url(figure: Figure) -> str:
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=100)
-    return image.getvalue()
+    # The browser draws the words, in any script that it has a font for.
+    with (
+        matplotlib.rc_context({"svg.fonttype": "none"}),
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+    ):
+        figure.savefig(image, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+
+
+def training_curves(curves: dict[str, list[dict[str, float]]]) -> str | None:
+    shown = [
+        (stage, name) for stage, points in curves.items() for name in _CURVES if points and name in points[0]
+    ]
+    if not shown:
+        return None
+    rows = -(-len(shown) // 4)
+    figure = Figure(figsize=(11, 2.3 * rows), layout="constrained")
+    for place, (stage, name) in enumerate(shown, 1):
+        axes = figure.add_subplot(rows, 4, place)
+        axes.plot(
+            *zip(*((point["step"], point.get(name)) for point in curves[stage]), strict=True), marker="."
+        )
+        axes.set_title(f"{stage}: {name}", fontsize=9)
+        axes.ticklabel_format(useOffset=False)
+        axes.tick_params(labelsize=8)
+    figure.supxlabel("step", fontsize=9)
+    return _url(figure)
+
+
+def removal_curves(curves: dict[str, dict[str, float]]) -> str:
+    figure = Figure(figsize=(6, 3), layout="constrained")
+    axes = figure.subplots()
+    for name, label in (("top", "the largest"), ("random", "at random")):
+        axes.plot([*map(int, curves[name])], [*curves[name].values()], marker="o", label=label)
+    axes.set(xlabel="dimensions removed", ylabel="mean squared change", ylim=(0, None))
+    axes.legend(frameon=False)
+    return _url(figure)
+
+
+def cluster_map(centroids: np.ndarray, topics: list[dict[str, Any]]) -> str:
+    """The centroids' two main axes, with the discs pushed apart until their labels have room."""
+    topics = sorted(topics, key=lambda row: -row["users"] - row["items"])
+    sizes, points = (
+        np.array([row["users"] + row["items"] for row in topics]),
+        centroids[[row["topic"] for row in topics]],
+    )
+    centred = points - points.mean(0)
+    places = centred @ np.linalg.svd(centred)[2][:2].T + np.random.default_rng(0).normal(
+        0, 1e-3, (len(topics), 2)
+    )
+    places /= abs(places).max(0)
+    for _ in range(100):
+        apart = places[:, None] - places
+        distance = np.linalg.norm(apart, axis=2, keepdims=True) + 1e-9
+        places += (apart / distance * (1.8 / len(topics) ** 0.5 - distance).clip(min=0)).sum(1) / 4
+    figure = Figure(figsize=(11, 6), layout="constrained")
+    axes = figure.subplots()
+    axes.scatter(
+        places[:, 0],
+        places[:, 1],
+        s=40_000 * sizes / max(sizes.sum(), 4 * sizes[0]),
+        c=np.arange(len(topics)) % 20,
+        cmap="tab20",
+        alpha=0.45,
+    )
+    for row, place in zip(topics[:LABELLED_TOPICS], places, strict=False):
+        label = f"{row['topic']}\n{', '.join(row['words'][:3])}"
+        axes.text(place[0], place[1], label, ha="center", va="center", fontsize=9, parse_math=False)
+    axes.margins(0.12)
+    axes.set_axis_off()
+    return _url(figure)

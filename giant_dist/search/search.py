@@ -103,7 +103,7 @@ class Search:
 
     def conclude(self) -> Trial:
         """Choose the winner, and show in MLflow why."""
-        from giant_dist.report.charts import trade_off
+        from giant_dist.search.plot import trade_off
 
         ledger, run = self.ledger, self._run
         if not ledger.finished:

@@ -20,7 +20,7 @@ _LIGHTGCN = {
     "lightgcn.layers": [2, 3, 4],
 }
 _USERS = {"alpha": {"low": 1, "high": 30, "log": True}, "beta": {"low": 0.05, "high": 10, "log": True}}
-_WORDS = {f"word_{name}": values for name, values in _USERS.items()}
+_WORDS = {"word_alpha": _USERS["alpha"], "word_beta": {"low": 0.005, "high": 1, "log": True}}
 DEFAULTS: dict[str, dict[str, Any]] = {
     **dict.fromkeys(TEXT_MODELS, _TOPICS),
     **dict.fromkeys(("standprior", "wassersteinvae", "indivprior"), _TOPICS | _BETA),

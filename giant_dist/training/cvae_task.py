@@ -23,7 +23,7 @@ def word_rows(item_words: sparse.csr_matrix, most: int) -> Ragged:
     """For each word, the `most` items in whose text it weighs most."""
     columns = item_words.tocsc()
     rows = Ragged(columns.indices, columns.indptr.astype(np.int64))
-    word = np.repeat(np.arange(len(rows)), rows.lengths)
+    word = rows.owners
     places = np.empty(len(word), np.int64)
     places[np.lexsort((-columns.data, word))] = np.arange(len(word)) - rows.offsets[word]
     return rows.where(places < most)
@@ -77,9 +77,8 @@ class CvaeTask:
             column_weights = self._tensor(
                 np.repeat([1, self._items / config.outputs], [len(own), len(others)])
             )
-        row, dropout = np.repeat(np.arange(len(everyone)), everyone.lengths), config.dropout
+        row, dropout = everyone.owners, config.dropout
         inputs = (random.random(len(entries)) >= dropout) / (1 - dropout)
-        inputs *= Network.scale(everyone.lengths, config.normalise)[row]
         noise = random.standard_normal((len(everyone), config.latent), np.float32)
         rows = world.share(len(everyone))
         part = slice(everyone.offsets[rows.start], everyone.offsets[rows.stop])

@@ -8,7 +8,7 @@ import numpy as np
 from giant_dist.data.by_item import ByItem
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.texts import copy_texts
-from giant_dist.explain.topics import corpus_vectors, tf_idf, topic_words
+from giant_dist.explain.topics import corpus_vectors, is_telling, tf_idf, topic_words
 from giant_dist.formats.arrays import Arrays, Ragged, save_arrays, save_pieces
 from giant_dist.formats.dataset import SPLITS, Dataset
 from giant_dist.formats.model import ARRAYS, WEIGHTS
@@ -20,25 +20,30 @@ from giant_dist.training.stages import TARGET, Stages
 TOPIC_SAMPLE_REVIEWS = 100_000
 
 
-def export_arrays(stages: Stages, word_vectors: np.ndarray | None, target: Location) -> list[str]:
+def quoting_arrays(stages: Stages, word_vectors: np.ndarray | None) -> Arrays:
+    """What explanations need beside the network's own result. Only the leader gets any."""
+    if not stages.explains:
+        return {}
+    splits, tokens = stages.splits, stages.tokens
+    by_item = joined_rows(stages.world, ByItem(splits, splits.train.item).move(splits.review_numbers()))
+    if not stages.world.leads:
+        return {}
+    with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:  # The mapping outlives the files.
+        return _topics(stages, tokens, word_vectors) | _quotable(stages, by_item, Path(scratch))
+
+
+def export_arrays(stages: Stages, quoting: Arrays, target: Location) -> list[str]:
     """Every worker brings its rows. The leader writes, and returns the names of the arrays for serving."""
-    splits, world, explains = stages.splits, stages.world, stages.explains
     # What a user has reviewed, in any split, is never recommended again.
-    reviewed = joined_rows(world, splits.items_by_user(*SPLITS))
+    reviewed = joined_rows(stages.world, stages.splits.items_by_user(*SPLITS))
     history = stages.training_items.arrays("history") if "links" in stages.ranker else {}
-    if explains:
-        by_item = joined_rows(world, ByItem(splits, splits.train.item).move(splits.review_numbers()))
-        tokens = stages.tokens
-    if not world.leads:
+    if not stages.world.leads:
         return []
 
-    save_arrays(target / ARRAYS, reviewed.arrays("reviewed") | history | _catalogue(stages.dataset))
-    if explains:
+    save_arrays(target / ARRAYS, reviewed.arrays("reviewed") | history | quoting | _catalogue(stages.dataset))
+    if stages.explains:
         save_arrays(target / WEIGHTS, {"centroids": stages.prior["centroids"]})
-        save_arrays(target / ARRAYS, _topics(stages, tokens, word_vectors))
-        with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
-            save_arrays(target / ARRAYS, _quotable(stages, by_item, Path(scratch)))
-    for result in filter(None, (stages.ranker, stages.network if explains else stages.rater)):
+    for result in filter(None, (stages.ranker, stages.network if stages.explains else stages.rater)):
         for name in set(result) - {TARGET}:
             folder = target / (WEIGHTS if name.startswith(WEIGHT_PREFIX) else ARRAYS)
             file = folder / f"{name.removeprefix(WEIGHT_PREFIX)}.npy"
@@ -60,7 +65,7 @@ def _quotable(stages: Stages, by_item: Ragged, scratch: Path) -> Arrays:
     train = stages.training_items
     texts = copy_texts(stages.dataset, stages.splits, train, scratch)
     by_item = by_item.where((texts.offsets[1:] > texts.offsets[:-1])[by_item.values])
-    authors = np.repeat(np.arange(len(train), dtype=np.int32), train.lengths)
+    authors = train.owners
     return texts.arrays("text") | by_item.arrays("reviews_by_item") | {"review_user": authors}
 
 
@@ -80,4 +85,8 @@ def _topics(stages: Stages, tokens: Ragged, given_vectors: np.ndarray | None) ->
         else given_vectors * (weights.getnnz(0) > 0)[:, None]
     )
     topics = {"topic_words": topic_words(weights, clusters, stages.config.giant.k), "word_vectors": vectors}
+    telling = np.array([*map(is_telling, words.to_pylist())])
+    topics["word_share"] = (telling * weights.getnnz(0).clip(min=0.5) / max(len(reviews), 1)).astype(
+        np.float32
+    )
     return topics | Ragged.of_bytes(words).arrays("words")

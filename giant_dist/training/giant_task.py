@@ -135,13 +135,16 @@ class GiantTask(RatingTask):
         return model.factors(0 * added, added, k)[0].cpu().numpy()
 
     @torch.no_grad()
-    def review_topics(self) -> np.ndarray:
-        """The most prominent topic of each of the reviews by this worker's users."""
+    def describe_reviews(self) -> Arrays:
+        """Of each review by this worker's users: its most prominent topic, and its logit in the attention."""
         reviews, model = torch.from_numpy(self._splits.review_numbers()), self.model
-        texts = (model.text.encode(self.profiles.reviews(reviews[part])) for part in chunks(len(reviews)))
-        return np.concatenate(
-            [model.latent(model.standardise(text)).argmax(1).short().cpu().numpy() for text in texts]
-        )
+        found: dict[str, list[Tensor]] = {"review_topic": []}
+        for part in chunks(len(reviews)):
+            text = model.text.encode(self.profiles.reviews(reviews[part]))
+            found["review_topic"].append(model.latent(model.standardise(text)).argmax(1).short().cpu())
+            if hasattr(model.text, "attention"):
+                found.setdefault("review_attention", []).append(model.text.attention(text)[:, 0].cpu())
+        return {name: torch.cat(parts).numpy() for name, parts in found.items()}
 
     def validate(self) -> dict[str, float]:
         described = self.describe_valid("factors", "bias", "topic", "cluster")

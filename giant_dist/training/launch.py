@@ -14,7 +14,7 @@ from giant_dist.formats.folder import MANIFEST, Kind, Manifest, Output
 from giant_dist.formats.model import CURVES, METRICS, MODEL
 from giant_dist.formats.storage import Location, digest
 from giant_dist.training.job import Job, Runner, run_in_process
-from giant_dist.training.mlflow_run import MlflowRun, Record, as_texts, tracking_uri
+from giant_dist.training.mlflow_run import MlflowRun, Record, artifact_root, as_texts, tracking_uri
 from giant_dist.training.rankers import candidates
 from giant_dist.training.tracking import ConsoleTracker
 
@@ -74,9 +74,9 @@ def recorded(output: Output, dataset: Dataset, parameters: Mapping[str, Any]) ->
         "model_folder": str(out),
     }
     with tracking_uri(out.parent) as uri:
-        record = Record(out.name, as_texts(parameters), tags, output.job)
-        if uri.startswith("sqlite"):
-            record.artifact_root = str(out.parent / "mlruns")
+        record = Record(
+            out.name, as_texts(parameters), tags, output.job, artifact_root=artifact_root(uri, out.parent)
+        )
         with MlflowRun(uri, Record.of_json(memo.read_json()) if memo.exists() else record, memo) as run:
             yield run
     _name_run(output, run.record)

@@ -72,4 +72,4 @@ class LightGCNTask:
         return {"vectors": vectors, "reviews": reviews}
 
     def validate(self) -> dict[str, float]:
-        return self._test.curve_point(**self.describe(self._test.nodes)) if self._test else {}
+        return self._test.curve_point(**self.describe(self._test.nodes), links=None) if self._test else {}

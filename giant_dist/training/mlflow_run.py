@@ -36,6 +36,15 @@ def sqlite_uri(database: Location) -> str:
     return "sqlite:///" + database.path.replace("%", "%25").replace("?", "%3F")
 
 
+def experiment_name() -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
+
+
+def artifact_root(uri: str, folder: Location) -> str | None:
+    """A database has no place for files, and MLflow would take the working directory."""
+    return None if uri.startswith("http") else str(folder / "mlruns")
+
+
 @contextmanager
 def tracking_uri(folder: Location) -> Iterator[str]:
     """`MLFLOW_TRACKING_URI`, else the database in `folder`."""
@@ -101,7 +110,7 @@ class Record:
     tags: dict[str, str]
     job: str
     """The digest of the data and settings."""
-    experiment: str = field(default_factory=lambda: os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT))
+    experiment: str = field(default_factory=experiment_name)
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
     started: int = field(default_factory=_now)
     id: str | None = None

@@ -12,6 +12,7 @@ from giant_dist.data.graph import choose_edges
 from giant_dist.data.pairs import choose_profiles, deal_pairs
 from giant_dist.data.texts import copy_tokens
 from giant_dist.evaluation.clusters import cluster_metrics
+from giant_dist.explain.tone import word_tones
 from giant_dist.formats.arrays import Arrays, Ragged
 from giant_dist.formats.storage import Location
 from giant_dist.models.biases import (
@@ -24,8 +25,7 @@ from giant_dist.models.biases import (
 )
 from giant_dist.models.factorisation import InnerProduct
 from giant_dist.models.prior import SAMPLE_NODES, Prior, fit_prior
-from giant_dist.models.profile_biases import ProfileRegression, fit_tone
-from giant_dist.ops.word_bags import WordBags
+from giant_dist.models.profile_biases import ProfileRegression
 from giant_dist.parallel.node_copy import per_node
 from giant_dist.parallel.snapshots import Block, Snapshot, by_side, read_nodes
 from giant_dist.training.giant_task import GiantTask
@@ -82,14 +82,15 @@ class Stages(RankingStages):
 
     @cached_property
     def profile_biases(self) -> Snapshot:
-        """The biases with their correction, and each word's `tone`."""
+        """The biases with their correction."""
         splits, plain = self.splits, self.biases
 
         def compute(_: Location) -> Result:
             low, mean, high = plain["scale"]
-            rarity = WordBags.rarity(self.word_counts, self.dataset.manifest["counts"]["train"])
-            tone, left = fit_tone(splits, self.tokens, rarity), self._own_target(plain)
-            added = ProfileRegression(splits, self.tokens, rarity, tone, high).fit(left.astype(np.float64))
+            left = self._own_target(plain)
+            added = ProfileRegression(splits, self.tokens, self.word_counts, high).fit(
+                left.astype(np.float64)
+            )
             first, valid = splits.own.start, splits.valid
             before = Biases(mean, first, plain.read("user_bias", splits.own), plain["item_bias"])
             errors = valid.rating - before.predict(valid).clip(low, high)
@@ -200,8 +201,13 @@ class Stages(RankingStages):
         clusters["coherence"] = coherences(task, valid, words)
         if self.splits.rated and len(task.valid):
             clusters["comprehensiveness"] = removal_curves(task, valid, self.splits.users, share)
-        review_topic = Block(task.review_topics(), (self.splits.first_review, 0))
-        return {"review_topic": review_topic, "topic_factors": task.topic_factors()}, {"clusters": clusters}
+        splits, reviews = self.splits, task.describe_reviews()
+        reviews["review_liked"] = np.sign(
+            np.nan_to_num(splits.train.rating - splits.mean(splits.train.rating))
+        ).astype(np.int8)
+        arrays = {name: Block(values, (splits.first_review, 0)) for name, values in reviews.items()}
+        tone = word_tones(splits, self.tokens, len(words))
+        return {**arrays, "topic_factors": task.topic_factors(), "word_tone": tone}, {"clusters": clusters}
 
     @cached_property
     def network(self) -> Snapshot:

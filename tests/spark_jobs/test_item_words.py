@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 from giant_dist.errors import GiantError
 from giant_dist.formats.dataset import MAX_WORDS
 from giant_dist.formats.storage import Location
+from giant_dist.readers.files import InputFile
+from giant_dist.readers.layout import detect_layout
+from giant_dist.readers.roles import ITEM_TEXT_ROLES, METADATA_ROLES
 from spark_jobs.bags import add_up
 from spark_jobs.blocks import Scratch
 from spark_jobs.convert import Conversion, shards_of
 from spark_jobs.preprocess import preprocess
-from spark_jobs.readers.files import InputFile
-from spark_jobs.readers.layout import detect_layout
-from spark_jobs.settings import ITEM_TEXT_ROLES, METADATA_ROLES
 
 INPUTS = Path(__file__).parents[1] / "inputs"
 

@@ -19,12 +19,13 @@ from hypothesis import strategies as st
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
+from giant_dist.readers import files
+from giant_dist.readers.files import InputFile, find_files
+from giant_dist.readers.layout import detect_layout
+from giant_dist.readers.roles import REVIEW_ROLES
 from spark_jobs.blocks import Scratch
 from spark_jobs.convert import Conversion, blamed_on, shards_of
-from spark_jobs.readers import files
-from spark_jobs.readers.files import InputFile, find_files
-from spark_jobs.readers.layout import detect_layout
-from spark_jobs.settings import REVIEW_ROLES, parse_columns
+from spark_jobs.settings import parse_columns
 
 HEADER = "user_id,item_id,rating,date,text\n"
 CSV = HEADER + 'u1,i1,4.5,2014-02-28,"Café, 12"" wide"\nu2,i2,3,2014-03-06,It\'s fine\n'

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spark_jobs.readers.files import BLOCK_BYTES, InputFile, Rows
+from giant_dist.readers.files import BLOCK_BYTES, InputFile, Rows
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from giant_dist.errors import GiantError
-from spark_jobs.settings import ITEM_TEXT_ROLES
+from giant_dist.readers.roles import ITEM_TEXT_ROLES
 
 # The names that a role goes by, as `plain` spells them, best first.
 _ALIASES = {

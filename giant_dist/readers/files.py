@@ -12,11 +12,11 @@ import pyarrow as pa
 from giant_dist.errors import GiantError
 from giant_dist.formats.folder import MANIFEST
 from giant_dist.formats.storage import Location
-from spark_jobs.settings import CORPUS_FORMAT
 
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
 
+CORPUS_FORMAT = "giant-dist-synthetic"
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _NOT_DATA = (
     ".*",

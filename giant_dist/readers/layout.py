@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from giant_dist.errors import GiantError
-from spark_jobs.readers import records
-from spark_jobs.readers.columns import Source, is_position, listed, match_columns, plain, source_of
-from spark_jobs.readers.delimited import Delimited, decode
-from spark_jobs.readers.files import InputFile
-from spark_jobs.readers.item_lists import ItemLists
-from spark_jobs.readers.parquet import Parquet
-from spark_jobs.readers.records import JsonArray, JsonLines, SnapRecords
-from spark_jobs.settings import ITEM_TEXT_ROLES
+from giant_dist.readers import records
+from giant_dist.readers.columns import Source, is_position, listed, match_columns, plain, source_of
+from giant_dist.readers.delimited import Delimited, decode
+from giant_dist.readers.files import InputFile
+from giant_dist.readers.item_lists import ItemLists
+from giant_dist.readers.parquet import Parquet
+from giant_dist.readers.records import JsonArray, JsonLines, SnapRecords
+from giant_dist.readers.roles import ITEM_TEXT_ROLES
 
 _HEAD_BYTES = 256 << 10
 

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from giant_dist.errors import GiantError
-from spark_jobs.readers.columns import AMAZON_TSV, known_names, source_of
-from spark_jobs.readers.files import MAX_ROW_BYTES, InputFile, Reject, Rows
+from giant_dist.readers.columns import AMAZON_TSV, known_names, source_of
+from giant_dist.readers.files import MAX_ROW_BYTES, InputFile, Reject, Rows
 
 _MAX_ROWS_ABOVE_HEADER = 30
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 from pyarrow import json as arrow_json
 
 from giant_dist.errors import GiantError
-from spark_jobs.readers.delimited import decode
-from spark_jobs.readers.files import MAX_ROW_BYTES, InputFile, Reject, Rows
-from spark_jobs.settings import ITEM_TEXT_ROLES
+from giant_dist.readers.delimited import decode
+from giant_dist.readers.files import MAX_ROW_BYTES, InputFile, Reject, Rows
+from giant_dist.readers.roles import ITEM_TEXT_ROLES
 
 MAX_ARRAY_BYTES = 256 << 20
 SNAP_FIELD = re.compile(r"(\w+/\w+):(?: |$)(.*)")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from spark_jobs.readers.files import InputFile, Reject, Rows
+from giant_dist.readers.files import InputFile, Reject, Rows
 
 _NUMBERS = re.compile(rb"[0-9 ]*")
 

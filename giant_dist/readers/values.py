@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_jobs.readers.columns import Source
-from spark_jobs.readers.files import Reject, Rows
-from spark_jobs.readers.times import TimeParser
-from spark_jobs.settings import ITEM_TEXT_ROLES
+from giant_dist.readers.columns import Source
+from giant_dist.readers.files import Reject, Rows
+from giant_dist.readers.roles import ITEM_TEXT_ROLES
+from giant_dist.readers.times import TimeParser
 
 MAX_ID_BYTES = 500
 SOURCE_SCALE = (1, 5)
@@ -79,7 +79,7 @@ class ReviewCleaner:
 
 def clean_metadata(rows: Rows) -> Rows:
     """Gives `item_id` and each of `ITEM_TEXT_ROLES` or null, for the items that have some text."""
-    ids = _ids(_cells(rows.table["item"]))
+    ids = clean_ids(rows.table["item"])
     texts = dict.fromkeys(ITEM_TEXT_ROLES, pa.nulls(len(ids), pa.string()))
     for role in texts.keys() & rows.table.column_names:
         cells = _texts(_cells(pa.chunked_array([_as_lines(rows.table[role].combine_chunks())])))
@@ -88,6 +88,10 @@ def clean_metadata(rows: Rows) -> Rows:
     keep = (lengths > 0) & (lengths <= MAX_ID_BYTES)
     keep &= np.any([cells.is_valid() for cells in texts.values()], axis=0)
     return Rows(pa.table({"item_id": ids, **texts}).filter(keep), rows.rejects)
+
+
+def clean_ids(column: pa.ChunkedArray) -> pa.Array:
+    return _ids(_cells(column))
 
 
 def _as_lines(cells: pa.Array) -> pa.Array:

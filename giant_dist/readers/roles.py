@@ -1,0 +1,5 @@
+"""The parts that a file's columns can play."""
+
+REVIEW_ROLES = ("user", "item", "rating", "time", "text")
+ITEM_TEXT_ROLES = ("title", "description", "features", "brand", "categories")
+METADATA_ROLES = ("item", *ITEM_TEXT_ROLES)

@@ -1,0 +1,169 @@
+"""Recommendations for many users, in parts that any process can write and that outlast a kill."""
+
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from hashlib import sha256
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from giant_dist.console import say, stage
+from giant_dist.formats.arrays import Arrays, Ragged, load_arrays, save_arrays
+from giant_dist.formats.results import MARK, check_replaceable, replace_folder, unfinished, write_file
+from giant_dist.formats.storage import Location, digest
+from giant_dist.models.ranker import Ranker
+from giant_dist.serving.answers import Answers, Lists
+
+ROWS_PER_PART, EXPLAINED_PER_PART = 200_000, 20_000
+EXACT_ITEMS, EXACT_SCORES = 100_000, 10**11
+"""Past both this many items and this many scores in all, an index is worth building."""
+_QUERY, _INDEX, _READY = "query", "index.faiss", "ready.json"
+
+SearchKind = Literal["auto", "exact", "approximate"]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All that a process needs to write any part."""
+
+    model: Location
+    method: str | None
+    lists: Lists
+    users: int
+    work: Location
+
+    @property
+    def users_per_part(self) -> int:
+        rows, explained = ROWS_PER_PART // self.lists.k, self.lists.explain_top
+        return min(rows, EXPLAINED_PER_PART // explained) if explained else rows
+
+    @property
+    def parts(self) -> int:
+        return max(-(-self.users // self.users_per_part), 1)
+
+    def file(self, part: int) -> Location:
+        return self.work / "parts" / f"part-{part:07}.parquet"
+
+
+def _ranker(answers: Answers, query: Arrays) -> Ranker:
+    return answers.ranker.among(query["candidates"]) if "candidates" in query else answers.ranker
+
+
+def node_files(batch: Batch) -> tuple[Location, Location]:
+    """The folders that a `PartWriter` maps. A node copies those in an object store once."""
+    return batch.model, batch.work / _QUERY
+
+
+class PartWriter:
+    def __init__(self, batch: Batch, answers: Answers, query: Location) -> None:
+        self._batch, self._answers, self._query = batch, answers, load_arrays(query)
+        self._ranker = _ranker(answers, self._query)
+        if (index := query / _INDEX).exists():
+            import faiss
+
+            self._ranker = replace(self._ranker, index=faiss.read_index(index.path, faiss.IO_FLAG_MMAP_IFC))
+
+    def __call__(self, part: int) -> None:
+        batch, answers, query = self._batch, self._answers, self._query
+        rows = np.arange(part * batch.users_per_part, min((part + 1) * batch.users_per_part, batch.users))
+        ids, users = (
+            (Ragged.named("ids", query), query["users"][rows]) if "ids" in query else (answers.users, rows)
+        )
+        excluded = Ragged.named("excluded", query).take(rows) if "excluded" in query else None
+        table = answers.recommend(ids.take(rows).strings(), users, batch.lists, self._ranker, excluded)
+        pq.write_table(table.replace_schema_metadata(MARK), content := pa.BufferOutputStream())
+        batch.file(part).write_bytes(memoryview(content.getvalue()))
+
+
+Engine = Callable[[Batch, Answers, list[int]], Iterator[object]]
+"""Writes the given parts, and yields once for each."""
+
+
+def write_in_process(batch: Batch, answers: Answers, parts: list[int]) -> Iterator[object]:
+    with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
+        if not (query := node_files(batch)[1]).is_local:
+            query.copy_to(query := Location.of(scratch))
+        yield from map(PartWriter(batch, answers, query), parts)
+
+
+def read_query(
+    answers: Answers,
+    users: pa.Array | None,
+    candidates: pa.Array | None,
+    exclude: tuple[pa.Array, pa.Array] | None,
+) -> Arrays:
+    """Without `users`, all of the model's."""
+    query: Arrays = {}
+    if users is not None:
+        query |= Ragged.of_bytes(users).arrays("ids") | {"users": answers.users.find_all(users)}
+        if unknown := int((query["users"] < 0).sum()):
+            say(f"{unknown:,} of the {len(users):,} users are unknown, and get the fallback")
+    if candidates is not None:
+        query["candidates"] = answers.known_items(candidates, "candidates")
+        if unknown := len(candidates) - len(query["candidates"]):
+            say(f"{unknown:,} of the {len(candidates):,} candidates are unknown, and left out")
+    if exclude is not None:
+        query |= answers.exclusions(answers.users.strings() if users is None else users, exclude).arrays(
+            "excluded"
+        )
+    return query
+
+
+def _prepare(batch: Batch, answers: Answers, query: Arrays, search: SearchKind) -> None:
+    folder, ranker, facts = batch.work / _QUERY, _ranker(answers, query), {"search": "exact"}
+    save_arrays(folder, query | {"size": np.array([batch.users])})  # An object store has no empty folders.
+    items, columns = ranker.searched.item_vectors.shape
+    large = items > EXACT_ITEMS and items * batch.users > EXACT_SCORES
+    if columns and not ranker.links and (search == "approximate" or (search == "auto" and large)):
+        import faiss
+
+        from giant_dist.serving.index import build_index
+
+        with stage("Building a search index") as progress:
+            index, recall = build_index(ranker, answers.reviewed, batch.lists.k)
+            (folder / _INDEX).write_bytes(faiss.serialize_index(index).data)
+            progress.note = (
+                f"it finds {recall:.1%} of the exact top {batch.lists.k}; --search exact finds all"
+            )
+        facts = {"search": "approximate", "recall": f"{recall:.4f}"}
+    (batch.work / _READY).write_json(facts)
+
+
+def write_batch(
+    model: Location,
+    answers: Answers,
+    query: Arrays,
+    lists: Lists,
+    search: SearchKind,
+    out: str,
+    overwrite: bool,
+    engine: Engine,
+) -> None:
+    """One Parquet file, or a folder of them if `out` ends with a slash."""
+    target = Location.of(out)
+    check_replaceable(target, overwrite)
+    asked = {name: sha256(np.ascontiguousarray(values).data).hexdigest() for name, values in query.items()}
+    job = digest(answers.manifest, answers.method, asdict(lists), search, asked)
+    users = len(query["users"]) if "users" in query else len(answers.users)
+    batch = Batch(model, answers.method, lists, users, unfinished(target, job))
+    if not (batch.work / _READY).exists():
+        _prepare(batch, answers, query, search)
+    written = set(batch.file(0).parent.children())
+    pending = [part for part in range(batch.parts) if batch.file(part) not in written]
+    if done := batch.parts - len(pending):
+        say(f"Resuming: {done:,} of {batch.parts:,} parts are written")
+    with stage(f"Writing {out}") as progress:
+        progress.note = f"{users:,} users"
+        for count, _ in enumerate(engine(batch, answers, pending) if pending else (), done + 1):
+            progress.update(count, batch.parts)
+        files, facts = [batch.file(part) for part in range(batch.parts)], (batch.work / _READY).read_json()
+        if out.endswith("/") or target.is_dir():
+            replace_folder(target, files, facts)
+        else:
+            tables = (pq.ParquetFile(file.path, filesystem=file.filesystem).read() for file in files)
+            write_file(target, tables, {b"search": json.dumps(facts).encode()})
+        batch.work.parent.delete()

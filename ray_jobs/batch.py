@@ -1,0 +1,105 @@
+"""Writes a batch's parts on Ray Data."""
+
+import fcntl
+import logging
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import ray
+import ray.data
+from ray.exceptions import RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from threadpoolctl import threadpool_limits
+
+from giant_dist.errors import GiantError
+from giant_dist.formats.storage import Location
+from giant_dist.serving.answers import Answers
+from giant_dist.serving.batch import Batch, PartWriter, node_files
+from ray_jobs.capacity import Slot, live_nodes
+from ray_jobs.cluster import connect
+
+
+def _on_this_node(folder: Location, name: str) -> Location:
+    """A folder in an object store is fetched by the node's first worker, and mapped by them all."""
+    if folder.is_local:
+        return folder
+    root = Path(tempfile.gettempdir(), name)
+    root.mkdir(0o700, exist_ok=True)
+    copy, draft = (
+        Location.of(root) / each for each in (f"{uuid.uuid5(uuid.NAMESPACE_URL, folder.url)}", "draft")
+    )
+    with (root / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not copy.exists():
+            draft.delete()
+            folder.copy_to(draft)
+            draft.move_to(copy)
+    return copy
+
+
+def _remove_copies(name: str) -> None:
+    shutil.rmtree(Path(tempfile.gettempdir(), name), ignore_errors=True)
+
+
+class _Worker:
+    def __init__(self, batch: Batch, copies: str) -> None:
+        self._batch, self._copies = batch, copies
+        self._write: PartWriter | None = None
+
+    def __call__(self, rows: dict[str, Any]) -> dict[str, Any]:
+        """An error comes back as a value, since Ray Data would retry it, or print a page for it."""
+        try:
+            if not self._write:
+                threadpool_limits(1)
+                model, query = (_on_this_node(folder, self._copies) for folder in node_files(self._batch))
+                if not query.exists():
+                    raise GiantError(
+                        "it does not see --out: use an object-store URL, or a folder that all nodes share"
+                    )
+                self._write = PartWriter(self._batch, Answers(model, self._batch.method), query)
+            self._write(int(rows["item"][0]))
+        except (GiantError, OSError) as error:
+            return {"error": [f"node {ray.util.get_node_ip_address()}: {error}"]}
+        return {"error": [""]}
+
+
+def write_on_ray(workers: int | None, batch: Batch, parts: list[int]) -> Iterator[object]:
+    """Without a number of `workers`, one for each CPU of the cluster."""
+    memo = batch.work / "copies.json"
+    if not memo.exists():  # A resumed job finds the copies that a killed one left.
+        memo.write_json(f"giant-dist-{uuid.uuid4().hex}")
+    copies, context = memo.read_json(), ray.data.DataContext.get_current()
+    context.enable_progress_bars = context.print_on_execution_start = False
+    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    with connect(workers or 1):
+        most = min(workers or Slot(gpu=False).count(live_nodes()) or 1, len(parts))
+        written = ray.data.from_items(parts, override_num_blocks=len(parts)).map_batches(
+            _Worker,
+            fn_constructor_args=(batch, copies),
+            batch_size=1,
+            num_cpus=1,
+            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=most, max_size=most),
+        )
+        try:
+            for row in written.iter_rows():
+                if row["error"]:
+                    raise GiantError(row["error"])
+                yield row
+        finally:
+            with suppress(RayError):
+                nodes = (
+                    NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
+                    for node in ray.nodes()
+                    if node["Alive"]
+                )
+                remove = ray.remote(num_cpus=0)(_remove_copies)
+                if not all(folder.is_local for folder in node_files(batch)):
+                    ray.get(
+                        [remove.options(scheduling_strategy=node).remote(copies) for node in nodes],
+                        timeout=60,
+                    )
