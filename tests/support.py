@@ -23,7 +23,14 @@ from giant_dist.training.pipeline import train_model
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
 
-QUICK = ("lightgcn.epochs=3", "giant.epochs=2", "giant.word_dim=16", "giant.k=4")
+QUICK = (
+    "lightgcn.epochs=3",
+    "giant.epochs=2",
+    "giant.word_dim=16",
+    "giant.k=4",
+    "explanation_sample=10",
+    "linear.tune=false",
+)
 
 
 class Review(NamedTuple):
@@ -56,6 +63,10 @@ def awkward_rows():
     return [*rows, Review("late", "new", 3, 0, "w1 w2", "test")]
 
 
+def words_in(text):
+    return re.findall(r"[a-z0-9']+", text.lower())
+
+
 def write_dataset(path, rows, unrated=None):
     """`unrated` gives the words of items that nobody has reviewed."""
     unrated = unrated or {}
@@ -64,11 +75,14 @@ def write_dataset(path, rows, unrated=None):
         for side, more in enumerate(((), unrated))
     )
     rows = sorted(rows, key=lambda row: row[:2])
-    words = {row: re.findall(r"[a-z0-9']+", row.text.lower()) for row in rows if row.split == "train"}
+    words = {row: words_in(row.text) for row in rows if row.split == "train"}
     counts = Counter(word for review in words.values() for word in review)
     vocabulary = sorted(counts, key=lambda word: (-counts[word], word))
     number = {word: at for at, word in enumerate(vocabulary)}
-    originals, of_items = {}, {name: Counter(map(number.get, text.split())) for name, text in unrated.items()}
+    originals, of_items = (
+        {},
+        {name: Counter(map(number.get, words_in(text))) for name, text in unrated.items()},
+    )
     for row, review in words.items():
         of_items.setdefault(row.item_id, Counter()).update(map(number.get, review))
     tables = {
@@ -121,13 +135,15 @@ def stages_of(dataset, work, *settings, world=None, tracker=None):
     )
 
 
-def train_in_process(dataset, path, *settings, preset=None, tracker=None):
+def train_in_process(dataset, path, *settings, preset=None, tracker=None, refit=False):
     config = settle(build_config(preset, assignments=settings), dataset)
     output = Output(Location.of(path), MODEL, "test", overwrite=False)
     output.begin()
     output.commit(
         run_in_process(
-            partial(train_model, output.target), Job(dataset, config, output.work), tracker or Tracker()
+            partial(train_model, output.target, refit=refit),
+            Job(dataset, config, output.work),
+            tracker or Tracker(),
         )
     )
     return path

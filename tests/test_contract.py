@@ -93,6 +93,13 @@ def test_unknown_ids_and_empty_queries_get_answers(model):
     assert model.predict([], explain=True).empty
 
 
+def test_it_ranks_for_someone_new_from_a_list_of_items(model):
+    given = [f"garden-{number:02}" for number in range(8)]
+    items = model.recommend_for_items(given, 5).item_id
+    assert not set(items) & set(given)
+    assert items.str.startswith("garden").sum() >= 4
+
+
 def test_a_model_that_reads_text_explains_with_training_reviews(name, model, shop_rows):
     texts = {row[:2]: row.text for row in shop_rows if row.split == "train"}
     quotes = [quote for each in model.recommend("coffee-fan-03", 5).explanation for quote in each]

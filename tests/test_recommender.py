@@ -3,12 +3,18 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from giant_dist import GiantError, Recommender
+from giant_dist.formats.dataset import Dataset
+from giant_dist.formats.storage import Location
+from giant_dist.report.page import write_report
+from tests.support import QUICK, train_in_process
 
 USER = "baking-fan-07"
 
@@ -47,7 +53,78 @@ def test_many_at_once_equal_one_by_one(recommender):
         rows = everyone[start : start + 3]
         assert rows == recommender.recommend_table(rows[0]["user_id"], 3).to_pylist()
         explained = recommender.explain(rows[0]["user_id"], rows[0]["item_id"])
-        assert (explained["rating"], explained["explanation"]) == (rows[0]["rating"], rows[0]["explanation"])
+        assert explained["rating"] == rows[0]["rating"]
+        assert (explained["explanation"] == rows[0]["explanation"]) == explained["recommended"]
+
+
+def test_the_parts_add_up_to_the_rating(recommender, shop_model, shop_rows):
+    pairs = [row[:2] for row in shop_rows[::7]] + [("nobody", "coffee-02"), (USER, "nothing")]
+    table = recommender.predict_table(pairs, parts=True)
+    parts = pa.Table.from_struct_array(table["parts"]).to_pandas()
+    assert list(parts) == [
+        "mean",
+        "user_bias",
+        "item_bias",
+        "user_topic",
+        "item_topic",
+        "remainder",
+        "clipping",
+    ]
+    np.testing.assert_allclose(parts.sum(axis=1), table["rating"], atol=1e-6)
+    assert parts["mean"][0] == pytest.approx(
+        np.mean([row.rating for row in shop_rows if row.split == "train"])
+    )
+    assert (parts.iloc[-2][["user_bias", "user_topic", "remainder"]] == 0).all()
+    # The sample's ratings depend on the match of tastes, and that is the topics' doing.
+    assert parts.user_topic.abs().mean() > 0.05
+    assert (parts.clipping[table["rating"].to_numpy() < 5] == 0).all()
+
+
+def test_candidates_exclusions_and_explain_top(recommender):
+    usual = recommender.recommend(USER, 1000).item_id.tolist()
+    candidates, exclude = [*usual[::3], "unheard of"], [(USER, usual[3]), ("other", usual[0]), (USER, "?")]
+    answer = recommender.recommend(
+        [USER, "nobody", USER], 3, candidates=candidates, exclude=exclude, explain_top=1
+    )
+    assert answer.user_id.tolist() == [USER] * 3 + ["nobody"] * 3
+    assert answer.item_id[:3].tolist() == [usual[0], usual[6], usual[9]]
+    assert set(answer.item_id[3:]) <= set(candidates)
+    assert [len(each) for each in answer.explanation] == [3, 0, 0] * 2
+    popular = recommender.recommend("nobody", 2).item_id.tolist()
+    assert (
+        recommender.recommend("nobody", 1, exclude=[("nobody", popular[0])]).item_id.tolist() == popular[1:]
+    )
+
+
+def test_word_vectors_select_the_papers_method(shop, shop_model, tmp_path):
+    (tmp_path / "glove.txt").write_text("espresso 1 0\ntone 0 1\n")
+    model = train_in_process(shop, tmp_path / "model", *QUICK, f"word_vectors={tmp_path}/glove.txt")
+    for opened, last in (
+        (Recommender.load(model), False),
+        (Recommender.load(shop_model, "paper"), False),
+        (Recommender.load(model, "default"), True),
+    ):
+        assert (opened.recommend(USER).explanation[0][-1]["source"] == "marks_item") == last
+
+
+def test_a_model_and_a_data_set_of_format_1_open_whole(tmp_path):
+    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    old, then = Recommender.load(tmp_path / "model"), json.loads((tmp_path / "answers.json").read_text())
+    now = pa.concat_tables(old.recommend_all(2)).to_pylist()
+    assert [row | {"explanation": 0} for row in now] == [
+        pytest.approx(row | {"explanation": 0}) for row in then
+    ]
+    assert [len(row["explanation"]) for row in now] == [len(row["explanation"]) for row in then]
+    explained = old.explain(now[0]["user_id"], now[0]["item_id"])
+    assert sum(explained["parts"].values()) == pytest.approx(explained["rating"])
+    assert len(old.recommend_for_items([now[0]["item_id"]], 2)) == 2
+    write_report(Location.of(tmp_path / "model"), Location.of(tmp_path / "report.html"))
+    assert "tuned biases" in (tmp_path / "report.html").read_text()
+    dataset = Dataset.open(str(tmp_path / "dataset"))
+    assert len(Recommender.load(train_in_process(dataset, tmp_path / "new", *QUICK))) == len(old)
+    with pytest.raises(GiantError, match="preprocess it again"):
+        train_in_process(dataset, tmp_path / "cvae", "model=cvae")
 
 
 def test_the_verdict_and_topics_follow_the_taste(recommender):
@@ -93,6 +170,9 @@ def test_unknown_pairs_are_labelled_and_keep_their_place(recommender):
         (lambda model: model.predict({"user": ["a"]}), "lack user_id and item_id"),
         (lambda model: model.predict([("a", "b"), ("a", None)]), "pair 2 has no item_id"),
         (lambda model: model.predict(["ab"]), "tuples"),
+        (lambda model: model.recommend(USER, candidates=["x"]), "none of the candidates, such as 'x'"),
+        (lambda model: model.recommend_for_items([]), "none of the items"),
+        (lambda model: model.recommend([USER, None]), "entry 2 has no user_id"),
     ],
 )
 def test_bad_questions_name_the_cause(recommender, call, message):

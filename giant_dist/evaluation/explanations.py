@@ -51,10 +51,13 @@ def _mean(values: Sequence[float]) -> float:
 
 def _scores(explainer: Explainer, held: Written, wanted: list[Words], method: str) -> dict[str, float]:
     count, reader = len(held.users), explainer.reader
-    # Each item is also explained to the user of another pair, with the same verdict.
-    users = np.concatenate([held.users, np.roll(held.users, count // 2)])
-    both = explainer.quotes(users, np.tile(held.items, 2), np.tile(held.positive, 2), method)
-    ours, quotes = both[:count], [quote for each in both[:count] for quote in each]
+    ours = explainer.quotes(held.users, held.items, held.positive, method)
+    # Some of the items are also explained to the user of another pair, with the same verdict.
+    some = slice(0, None, 4)
+    theirs = explainer.quotes(
+        np.roll(held.users, count // 2)[some], held.items[some], held.positive[some], method
+    )
+    quotes = [quote for each in ours for quote in each]
     of_sentences = iter(telling_words([quote.text for quote in quotes]))
     words = [[next(of_sentences) for _ in each] for each in ours]
     scores = {
@@ -62,7 +65,7 @@ def _scores(explainer: Explainer, held: Written, wanted: list[Words], method: st
         "words": _mean([len(quote.text.split()) for quote in quotes]),
         "coverage": _mean([len(each) == SENTENCES for each in ours]),
         "repetition": _mean([repetition(each) for each in words if len(each) > 1]),
-        "variety": _mean([variety(*pair) for pair in zip(ours, both[count:], strict=True) if pair[0]]),
+        "variety": _mean([variety(*pair) for pair in zip(ours[some], theirs, strict=True) if pair[0]]),
     }
     if reader.word_tone.any():
         tones = reader.tones(

@@ -78,6 +78,6 @@ class Explainer:
             sentences, fit if fit.any() else others, like_minded, user, topics, reader.of_user(user), positive
         )
         return [
-            Quote(sentences.texts[place].as_py(), int(sentences.review[place]), source)
+            Quote(sentences.texts[place], int(sentences.review[place]), source)
             for place, source in _CHOOSERS[method](reader, question)
         ]

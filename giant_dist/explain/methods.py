@@ -110,7 +110,7 @@ def paper(reader: Reader, question: Question) -> Choice:
         for at in order[question.allowed[order]].tolist():
             if len(chosen) == goal:
                 break
-            chosen.setdefault(sentences.texts[at].as_py(), (at, source if pool[at] else OTHER_REVIEWS))
+            chosen.setdefault(sentences.texts[at], (at, source if pool[at] else OTHER_REVIEWS))
     return list(chosen.values())
 
 

@@ -1,11 +1,11 @@
 """Reads a model's review texts into the sentences and words that explanations are chosen by."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from giant_dist.explain.sentences import MAX_CHARACTERS, split_sentences
 from giant_dist.formats.arrays import Arrays, Ragged
@@ -14,14 +14,20 @@ from giant_dist.formats.words import Vocabulary
 MIN_WORDS, MAX_WORDS = 5, 40
 REVIEWS_PER_NODE, BYTES_PER_NODE = 64, 40_000
 _CACHED_NODES = 4096
-_WHOLE = r"""^[^\p{Ll}\p{P}\p{S}].*[.!?\x{3002}\x{ff01}\x{ff1f}]["')\x{201d}]?$"""
-_LEANING = (
-    r"^(?:And|But|Also|So|Or|Plus|However|Then|Though|Although|Anyway|Again|Same|That|Those|He|She|Which|"
-    r"Because|Otherwise|Now|Well|Yes|No,|Second|Third|First|Finally|Lastly|"
-    r"Another|Other|As I|Both|Instead|\d+[.)])\b"
-    r"|\?$|\.\.|https?:|www\.|\w[.,!][a-zA-Z]{2}|\s\s|[a-z,] (?:We|My|The|This|Our|Just|It|Stayed) [a-z]"
+_LEANS = re.compile(
+    r"[\W_a-z]|\d+[.)]|(?:And|But|Also|So|Or|Plus|However|Then|Though|Although|Anyway|Again|Same|That|Those|He|"
+    r"She|Which|Because|Otherwise|Now|Well|Yes|Second|Third|First|Finally|Lastly|Another|Other|Both|Instead)\b"
 )
-"""English sentences that lean on the one before, and any that ask, trail off, or run into another."""
+"""The start of a fragment, or of an English sentence that leans on the one before."""
+_RUNS_ON = re.compile(
+    r"[.,! ](?:(?<! )[a-zA-Z]{2}|(?<=[. ])[. ]|(?<=[a-z,] )(?:We|My|The|This|Our|Just|It|Stayed) [a-z])"
+)
+"""Where a sentence runs into another, or into a title."""
+_ENDINGS = (".", "!", '."', '!"', ".)", "!)", "\u3002", "\uff01")
+
+
+def _flaws(text: str) -> int:
+    return bool(_LEANS.match(text)) + bool(_RUNS_ON.search(text)) + (not text.endswith(_ENDINGS))
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Bag:
 class Sentences:
     """An item's. The arrays have a value for each."""
 
-    texts: pa.Array
+    texts: list[str]
     review: np.ndarray
     length: np.ndarray
     tone: np.ndarray
@@ -126,21 +132,20 @@ class Reader:
     def _of_item(self, item: int) -> Sentences:
         reviews = self._readable(self.by_item[item])
         split = [split_sentences(self.texts.text(review)) for review in reviews.tolist()]
-        texts = pa.array([text for each in split for text in each], pa.large_string())
+        texts = [text for each in split for text in each]
         review = np.repeat(reviews.astype(np.int64), [len(each) for each in split])
-        tokens, offsets = self.vocabulary.encode(texts)
+        tokens, offsets = self.vocabulary.encode(pa.array(texts, pa.large_string()))
         sentence = np.repeat(np.arange(len(texts)), np.diff(offsets))
         bag, (entry_sentence, entry_word) = (
             self._bag(review[sentence], tokens, len(reviews)),
             self._telling(sentence, tokens),
         )
-        whole, leaning = (np.asarray(pc.match_substring_regex(texts, each)) for each in (_WHOLE, _LEANING))
         return Sentences(
             texts=texts,
             review=review,
-            length=np.asarray(pc.count_substring(texts, " ")) + 1,
+            length=np.array([text.count(" ") + 1 for text in texts], np.int32),
             tone=self.tones(tokens, offsets),
-            flaws=~whole * 1 + leaning,
+            flaws=np.array([*map(_flaws, texts)], np.int8),
             bag=bag,
             entry_sentence=entry_sentence,
             entry_word=bag.words.searchsorted(entry_word),

@@ -8,7 +8,8 @@ import pytest
 
 from giant_dist import GiantError, Recommender
 from giant_dist.cli import show
-from giant_dist.cli.tables import read_pairs, write_result
+from giant_dist.cli.use import write_result
+from giant_dist.readers.id_files import read_ids, read_pairs
 
 
 @pytest.mark.parametrize(
@@ -98,6 +99,51 @@ def test_no_pair_is_lost_silently(tmp_path, content, cause):
         read_pairs(str(tmp_path / "pairs.csv"))
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "007\nNA\n",
+        "\ufeffUser ID\r\n007\r\n\r\n NA \r\n007\r\n",
+        '"user_id"\n"007"\n"NA"',
+        "note;user_id\na;007\nb;NA\n;\n",
+        "007,\nNA,\n",
+        '{"user_id": "007"}\n{"user_id": "NA"}\n',
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_lists_of_ids_as_people_save_them(tmp_path, content, encoding):
+    (tmp_path / "users").write_bytes(content.removeprefix("\ufeff" * (encoding == "utf-16")).encode(encoding))
+    assert read_ids(str(tmp_path / "users"), "user").to_pylist() == ["007", "NA"]
+
+
+@pytest.mark.parametrize(("content", "cause"), [("", "is empty"), ("a,b\nc,d\n", "no user column")])
+def test_an_unclear_list_of_ids_is_refused(tmp_path, content, cause):
+    (tmp_path / "users").write_text(content)
+    with pytest.raises(GiantError, match=cause):
+        read_ids(str(tmp_path / "users"), "user")
+
+
+def test_recommending_for_a_list_of_items(cli, shop_model):
+    done = cli("recommend", shop_model, "--items", "hiking-01, hiking-02,what", "-k", 3, "--json")
+    assert [(row["user_id"], row["item_id"][:6]) for row in json.loads(done.stdout)] == [(None, "hiking")] * 3
+    assert "lacks them: what" in done.stderr
+
+
+def test_evaluate_shows_every_kind_of_metric(cli, shop_model):
+    printed = cli("evaluate", shop_model).stdout
+    for word in (
+        "MAP",
+        "HitRatio@10",
+        "coherence",
+        "comprehensiveness",
+        "diversity",
+        "Topic",
+        "attention",
+        "tf_idf",
+    ):
+        assert word in printed
+
+
 def test_a_result_replaces_only_an_earlier_result_and_only_on_request(tmp_path):
     table, mine, result = (
         pa.table({"a": [1]}),
@@ -124,7 +170,7 @@ def test_review_text_cannot_drive_the_terminal():
         "fallback": False,
         "explanation": [quote],
     }
-    printed = show.recommendations("u", [row])
+    printed = show.recommendations(show.heading("u\x1b", True), [row])
     assert printed.replace("\n", "").isprintable()
     assert "[bold]c" in printed
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from giant_dist.errors import GiantError
+from giant_dist.evaluation.explanations import Written, repetition, score_explanations, telling_words, variety
 from giant_dist.explain.explainer import Explainer, Quote
 from giant_dist.explain.topics import read_vectors, tf_idf, topic_words
 from giant_dist.formats.arrays import Ragged
@@ -19,23 +20,29 @@ TEXTS = [
 ]
 
 
-def explainer(user_topics, review_topics):
+def explainer(user_topics, review_topics, texts=TEXTS, words=WORDS, **more):
+    count = len(texts)
     arrays = {
-        "review_user": np.arange(4),
+        "review_user": np.arange(count),
         "review_topic": np.array(review_topics),
         "user_topic": np.array(user_topics),
         "item_topic": np.array([1, -1]),
         "topic_words": np.array([[1, -1], [2, -1], [3, -1]]),
-        "word_vectors": np.eye(4, dtype=np.float32)[:, 1:],
+        "word_vectors": np.eye(len(words), dtype=np.float32)[:, 1:],
+        **more,
     }
-    arrays |= Ragged(np.arange(4), np.array([0, 4, 4])).arrays("reviews_by_item")
-    for name, strings in (("text", TEXTS), ("words", WORDS)):
+    arrays |= Ragged(np.arange(count), np.array([0, count, count])).arrays("reviews_by_item")
+    for name, strings in (("text", texts), ("words", words)):
         arrays |= Ragged.of_bytes(pa.array(strings)).arrays(name)
     return Explainer(arrays)
 
 
+def quotes(explainer, method="paper", user=0, item=0, positive=True):
+    return explainer.quotes(np.array([user]), np.array([item]), np.array([positive]), method)[0]
+
+
 def test_section_v_worked_by_hand():
-    assert explainer([0, 0, 2, 2], [1, 0, 1, 0]).quotes(0, 0) == [
+    assert quotes(explainer([0, 0, 2, 2], [1, 0, 1, 0])) == [
         Quote("The tone is what I like.", 1, "like_minded"),
         Quote("A tone to match the price.", 1, "like_minded"),
         Quote("What a price for all this.", 2, "item_topic"),
@@ -43,14 +50,79 @@ def test_section_v_worked_by_hand():
 
 
 def test_empty_pools_fall_back_and_say_so():
-    quotes = explainer([0, 2, 2, 2], [1, 0, 0, 0]).quotes(0, 0)
-    assert [(quote.author, quote.source) for quote in quotes] == [
-        (author, "other_reviews") for author in (1, 3, 2)
+    found = quotes(explainer([0, 2, 2, 2], [1, 0, 0, 0]))
+    assert [(quote.review, quote.source) for quote in found] == [
+        (review, "other_reviews") for review in (1, 3, 2)
     ]
 
 
 def test_an_item_without_reviews_has_no_quotes():
-    assert explainer([0] * 4, [0] * 4).quotes(0, 1) == []
+    assert quotes(explainer([0] * 4, [0] * 4), item=1) == []
+
+
+@pytest.fixture
+def strap():
+    words = ["the", "leather", "buckle", "colour", "length", "lovely", "awful"]
+    texts = [
+        "I care about the leather in these.",
+        "I care about the colour in these.",
+        "The leather on it is lovely. The buckle on it is awful.",
+        "The colour on it is lovely. The leather on it is lovely.",
+        "The length of it is lovely. The length of it is awful.",
+        "but the buckle on it is lovely",
+    ]
+    return explainer(
+        *([0, 1, 0, 2, 2, 2], [0] * 6, texts, words),
+        word_share=np.array([0, 0.1, 0.1, 0.1, 0.1, 0.3, 0.3]),
+        word_tone=np.array([0, 0, 0, 0, 0, 3.0, -3.0]),
+        review_liked=np.zeros(6),
+        review_attention=np.array([0, 0, 0, 0, 9, 0]),
+    )
+
+
+def test_the_default_suits_the_user_and_repeats_nothing(strap):
+    of_leather, of_colour = (quotes(strap, "default", user) for user in (0, 1))
+    assert of_leather[0] == Quote("The leather on it is lovely.", 2, "like_minded")
+    assert of_colour[0] == Quote("The colour on it is lovely.", 3, "suits_user")
+    assert {quote.text.split()[1] for quote in of_leather} == {"leather", "colour", "length"}
+    assert of_leather[-1].source == "marks_item"
+
+
+def test_the_default_takes_the_verdicts_tone(strap):
+    assert all("lovely" in quote.text for quote in quotes(strap, "default"))
+    assert all("awful" in quote.text for quote in quotes(strap, "default", positive=False)[:2])
+
+
+def test_the_plain_methods(strap):
+    assert [quote.review for quote in quotes(strap, "attention")[:2]] == [4, 4]
+    assert [quote.text for quote in quotes(strap, "tf_idf")[:2]] == ["The leather on it is lovely."] * 2
+    assert quotes(strap, "random") == quotes(strap, "random") != quotes(strap, "random", user=1)
+
+
+def test_where_all_sentences_are_short_they_are_still_quoted():
+    assert quotes(explainer([0, 0], [0, 0], ["Mine.", "Fine tone!"])) == [
+        Quote("Fine tone!", 1, "like_minded")
+    ]
+
+
+def test_the_scores_of_explanations_worked_by_hand(strap):
+    assert telling_words(["The <b>Leather</b> isn't 3 feet", ""]) == [{"leather", "feet"}, set()]
+    assert repetition([{"a", "b"}, {"b", "c"}, {"d"}]) == pytest.approx(1 / 3 / 3)
+    held = Written(
+        np.array([0, 1]), np.array([0, 0]), ["Lovely leather, slow shipping", "It is"], np.ones(2, bool)
+    )
+    # The quotes have leather, colour, length and lovely, of which the review's four words have two.
+    expected = {
+        "f1": 0.5,
+        "words": 6,
+        "coverage": 1,
+        "repetition": 1 / 3,
+        "variety": 0,
+        "tone": 1,
+        "pairs": 1,
+    }
+    assert score_explanations(strap, held)["default"] == pytest.approx(expected)
+    assert variety([Quote(text, 0, "") for text in "abc"], [Quote("c", 1, "")]) == 2 / 3
 
 
 def test_topic_words_mark_their_cluster_and_are_no_stop_words():

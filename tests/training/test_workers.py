@@ -35,16 +35,25 @@ BASE = (
     "precision=float64",
     "validation_sample=7",
     "evaluation_users=9",
-    "run_length=3",
+    "giant.run_length=3",
 )
 EVEN = ("batch_size=25", "lightgcn.group_size=4", "lightgcn.batch_size=20")
 # Batches of two leave one of three workers without rows, and so do the two users of the tiny set.
 STARVED = ("batch_size=2", "max_steps=12", "lightgcn.batch_size=256", "residual=false", "edges=item_mean")
+SPARSE = (
+    "cvae.outputs=3",
+    "cvae.hidden=8",
+    "cvae.epochs=2",
+    "cvae.word_epochs=2",
+    "cvae.batch_size=2",
+    "linear.tune=true",
+)
 CASES = {
     "ddp": ("awkward", *EVEN, "layout=ddp"),
     "columns": ("awkward", *EVEN, "layout=columns"),
     "starved": ("awkward", *STARVED, "layout=ddp"),
     **{name: ("awkward", *EVEN, f"model={name}") for name in ("deepconn", "indivprior", "mf")},
+    **{name: ("awkward", *SPARSE, f"model={name}") for name in ("cvae", "cslim")},
     "tiny": ("tiny", "k=2", "edges=all", "layout=columns"),
 }
 TINY = [

@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.linear_model import ElasticNet, Ridge
+
+from giant_dist.configure import build_config
+from giant_dist.errors import GiantError
+from giant_dist.evaluation.ranking import RankingTest
+from giant_dist.formats.arrays import Ragged
+from giant_dist.models.linear import dense_gram, ease, slim
+from giant_dist.models.ranker import Ranker
+from giant_dist.ops import topk
+from giant_dist.ops.links import Links
+from giant_dist.training.blend import choose_blend
+from giant_dist.training.rankers import candidates
+from tests.support import stages_of
+
+RANDOM = np.random.default_rng(0)
+USERS, WORDS = (RANDOM.random((60, 12)) < 0.3) * 1.0, RANDOM.random((20, 12))
+ROWS = np.vstack([USERS, 0.5**0.5 * WORDS])
+GRAM = USERS.T @ USERS + 0.5 * dense_gram(sparse.csr_matrix(WORDS.T))
+
+
+def regressions(solver):
+    """Each item's column on all the others."""
+    others = [np.delete(ROWS, item, 1) for item in range(12)]
+    return np.column_stack(
+        [np.insert(solver.fit(others[item], ROWS[:, item]).coef_, item, 0) for item in range(12)]
+    )
+
+
+def test_ease_is_a_ridge_regression_for_each_item():
+    expected = regressions(Ridge(3, fit_intercept=False))
+    np.testing.assert_allclose(ease(GRAM, 3, 99).toarray(), expected, atol=1e-10)
+    largest = np.abs(expected) >= np.sort(np.abs(expected))[:, [-4]]
+    np.testing.assert_allclose(ease(GRAM, 3, 4).toarray(), expected * largest, atol=1e-10)
+
+
+def test_cslim_is_a_non_negative_elastic_net_for_each_item():
+    solver = ElasticNet(4 / len(ROWS), l1_ratio=1 / 4, positive=True, fit_intercept=False, tol=1e-10)
+    np.testing.assert_allclose(slim(GRAM, 1, 3, 99).toarray(), regressions(solver), atol=1e-3)
+    assert slim(GRAM, 1, 3, 2).getnnz(0).max() == 2
+
+
+def test_vectors_and_links_rank_as_their_dense_sum_does(monkeypatch):
+    monkeypatch.setattr(topk, "SCORES_PER_TILE", 300)
+    weights, (users, items), rows = (
+        ease(GRAM, 3, 5),
+        np.split(RANDOM.normal(size=(72, 3)) / 4, [60]),
+        sparse.csr_matrix(USERS),
+    )
+    history = Ragged(rows.indices, rows.indptr.astype(np.int64))
+    ranker = Ranker(users, items, np.ones(60), np.ones(12), Links.of_matrix(weights), history)
+    scores = np.where(USERS > 0, -np.inf, users @ items.T + USERS @ weights.toarray())
+    for allowed in (np.arange(12), np.array([1, 2, 4, 5, 7, 8, 9, 11])):
+        places = np.argsort(-scores[:, allowed])[:, :2]
+        expected = np.where(np.take_along_axis(scores[:, allowed], places, 1) > -np.inf, allowed[places], -1)
+        np.testing.assert_array_equal(ranker.among(allowed).best(np.arange(60), 2, history), expected)
+
+
+def test_the_better_model_is_chosen_and_a_useless_one_is_not_blended_in(shop, tmp_path):
+    stages = stages_of(shop, tmp_path, "linear.tune=false")
+    test, good = RankingTest(stages.splits, "valid", 999), stages.lightgcn("lightgcn", None, "all")
+    vectors = np.concatenate([good["user_vectors"], good["item_vectors"]])[test.nodes]
+    links, reviews = Links.of_arrays(stages.linear("ease")), stages.reviews[test.nodes]
+    noise = RANDOM.normal(size=vectors.shape).astype(np.float32)
+    assert choose_blend(test, vectors, reviews, links.times(-1))[0] == 0
+    assert choose_blend(test, 9 * noise, reviews, links)[0] is None
+
+
+@pytest.mark.parametrize(("name", "items"), [("ease", 25_001), ("cslim", 25_001), ("cvae", 1_000_001)])
+def test_a_catalogue_past_the_limit_is_refused_and_auto_leaves_it_to_lightgcn(name, items):
+    counts = {"items": items, "item_words": 5}
+    with pytest.raises(GiantError, match=f"at most {items - 1:,} items"):
+        candidates(build_config(assignments=[f"model={name}"]), counts)
+    assert candidates(build_config(), counts) == ("lightgcn",)
