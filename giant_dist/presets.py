@@ -17,6 +17,7 @@ BPR_DEFAULTS = {
 MODEL_DEFAULTS: dict[str, dict[str, Any]] = {
     # GIANT's weight would leave nothing of the text in a latent variable with a Gaussian prior.
     **{name: {"giant.beta": 0.01} for name in ("standprior", "wassersteinvae", "indivprior")},
+    "rvae": {"cvae.alpha": 5, "cvae.beta": 2.8, "cvae.epochs": 60},
     "mf": {"giant.profile_biases": False, "giant.l2": 0, "giant.id_l2": 0.3, "giant.epochs": 20},
 }
 """They replace the defaults for one model."""

@@ -7,6 +7,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,6 @@ from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
 from giant_dist.serving.answers import Answers
 from giant_dist.serving.batch import Batch, PartWriter, node_files
-from ray_jobs.capacity import Slot, live_nodes
 from ray_jobs.cluster import connect
 
 
@@ -46,26 +46,24 @@ def _remove_copies(name: str) -> None:
     shutil.rmtree(Path(tempfile.gettempdir(), name), ignore_errors=True)
 
 
-class _Worker:
-    def __init__(self, batch: Batch, copies: str) -> None:
-        self._batch, self._copies = batch, copies
-        self._write: PartWriter | None = None
+@lru_cache(1)
+def _writer(batch: Batch, copies: str) -> PartWriter:
+    """Ray gives a process many tasks, and it opens the model once."""
+    threadpool_limits(1)
+    model, query = (_on_this_node(folder, copies) for folder in node_files(batch))
+    if not query.exists():
+        raise GiantError("it does not see --out: use an object-store URL, or a folder that all nodes share")
+    return PartWriter(batch, Answers(model, batch.method), query)
 
-    def __call__(self, rows: dict[str, Any]) -> dict[str, Any]:
-        """An error comes back as a value, since Ray Data would retry it, or print a page for it."""
-        try:
-            if not self._write:
-                threadpool_limits(1)
-                model, query = (_on_this_node(folder, self._copies) for folder in node_files(self._batch))
-                if not query.exists():
-                    raise GiantError(
-                        "it does not see --out: use an object-store URL, or a folder that all nodes share"
-                    )
-                self._write = PartWriter(self._batch, Answers(model, self._batch.method), query)
-            self._write(int(rows["item"][0]))
-        except (GiantError, OSError) as error:
-            return {"error": [f"node {ray.util.get_node_ip_address()}: {error}"]}
-        return {"error": [""]}
+
+def _write(rows: dict[str, Any], batch: Batch, copies: str) -> dict[str, Any]:
+    """An error comes back as a value, since Ray Data would print a page for it."""
+    try:
+        for part in rows["item"].tolist():
+            _writer(batch, copies)(part)
+    except (GiantError, OSError) as error:
+        return {"error": [f"node {ray.util.get_node_ip_address()}: {error}"]}
+    return {"error": [""]}
 
 
 def write_on_ray(workers: int | None, batch: Batch, parts: list[int]) -> Iterator[object]:
@@ -77,13 +75,10 @@ def write_on_ray(workers: int | None, batch: Batch, parts: list[int]) -> Iterato
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     with connect(workers or 1):
-        most = min(workers or Slot(gpu=False).count(live_nodes()) or 1, len(parts))
         written = ray.data.from_items(parts, override_num_blocks=len(parts)).map_batches(
-            _Worker,
-            fn_constructor_args=(batch, copies),
-            batch_size=1,
+            partial(_write, batch=batch, copies=copies),
             num_cpus=1,
-            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=most, max_size=most),
+            compute=ray.data.TaskPoolStrategy(workers),
         )
         try:
             for row in written.iter_rows():

@@ -4,18 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from giant_dist.explain import foretell
 from giant_dist.explain.reading import Bag, Reader, Sentences
 from giant_dist.explain.sources import ITEM_TOPIC, LIKE_MINDED, MARKS_ITEM, OTHER_REVIEWS, SUITS_USER
 
 SENTENCES = 3
-
-# The default's weights were chosen on validation reviews. Their unit is one of the item's most usual words.
-USER_SHARE, USER_PRIOR, ITEM_PRIOR = 0.8, 2.0, 10.0
-ONCE = 0.8
-"""Is taken off a word's count: that the sentence's own review has the word is no evidence."""
-WORD_COST, LENGTH_COST, COMMONNESS_COST, REPEAT_COST = 0.37, 0.01, 0.3, 0.3
-FLAW_COST, LIKE_MINDED_GAIN = 1.0, 0.2
-TONE_GAIN, TONE_CAP, DISCORD_COST, RATING_COST = 0.7, 1.2, 1.3, 0.4
 
 
 @dataclass(frozen=True)
@@ -39,58 +32,30 @@ Choice = list[tuple[int, str]]
 
 
 def default(reader: Reader, question: Question) -> Choice:
-    """The sentences that best foretell the user's own review, in the verdict's tone.
-
-    A word's chance of being in that review comes from how often the item's reviews and the user's have it.
-    Each sentence is chosen for the words that the earlier ones lack.
-    """
-    sentences, arrays, sign = question.sentences, reader.arrays, 1 if question.positive else -1
-    usual = arrays["word_share"][sentences.bag.words]
-    item, user = sentences.bag, question.words
-    of_item = (item.counts - ONCE + ITEM_PRIOR * usual) / (item.reviews + ITEM_PRIOR)
-    of_user = (user.counts_of(item.words) + USER_PRIOR * usual) / (user.reviews + USER_PRIOR)
-    # Longer reviews have every word more often, and should not buy longer sentences.
-    unit = np.sort(of_item)[-20:].mean() if len(usual) else 1
-    personal, general = (
-        each / unit - WORD_COST
-        for each in (of_item + USER_SHARE * (of_user - usual), of_item - COMMONNESS_COST * usual)
+    sentences, user, like_minded, arrays = (
+        question.sentences,
+        question.words,
+        question.like_minded,
+        reader.arrays,
     )
-    like_minded = question.like_minded
-    tone, liked = sign * sentences.tone, arrays["review_liked"][sentences.review]
-    merit = (
-        TONE_GAIN * (tone / TONE_CAP).clip(-1, 1)
-        - DISCORD_COST * (tone < 0)
-        - RATING_COST * (sign * liked < 0)
+    gains = foretell.word_gains(sentences.bag, user, arrays["word_share"])
+    liked, sign = arrays["review_liked"][sentences.review], 1 if question.positive else -1
+    merit = foretell.merits(question.allowed, sentences.tone, liked, sentences.flaws, sentences.length, sign)
+    words = sentences.words
+    chosen = foretell.choose(
+        gains, merit, like_minded, sentences.review, words.values, words.offsets, SENTENCES
     )
-    merit = np.where(
-        question.allowed, merit - FLAW_COST * sentences.flaws - LENGTH_COST * sentences.length, -np.inf
-    )
-    chosen: Choice = []
-    for turn in range(SENTENCES):
-        marks_item = turn == SENTENCES - 1
-        gains = merit + (
-            sentences.sums(general)
-            if marks_item
-            else sentences.sums(personal) + LIKE_MINDED_GAIN * like_minded
+    return [
+        (
+            at,
+            MARKS_ITEM
+            if turn == SENTENCES - 1 or not user.reviews
+            else LIKE_MINDED
+            if like_minded[at]
+            else SUITS_USER,
         )
-        if not np.isfinite(gains[best := int(gains.argmax())]):
-            break
-        chosen.append(
-            (
-                best,
-                MARKS_ITEM
-                if marks_item or not user.reviews
-                else LIKE_MINDED
-                if like_minded[best]
-                else SUITS_USER,
-            )
-        )
-        said = np.zeros(len(usual))
-        said[sentences.entry_word[sentences.entry_sentence == best]] = 1
-        personal, general = (np.where(said, -REPEAT_COST, each) for each in (personal, general))
-        merit[(sentences.sums(1 - said) == 0) | (np.arange(len(merit)) == best)] = -np.inf
-        merit[sentences.review == sentences.review[best]] -= FLAW_COST
-    return chosen
+        for turn, at in enumerate(chosen)
+    ]
 
 
 def paper(reader: Reader, question: Question) -> Choice:

@@ -54,23 +54,21 @@ class Sentences:
     flaws: np.ndarray
     """How many marks it has of not standing by itself."""
     bag: Bag
-    entry_sentence: np.ndarray
-    """An entry is one of a sentence's distinct telling words."""
-    entry_word: np.ndarray
-    """Places in `bag.words`."""
+    words: Ragged
+    """Each one's distinct telling words, as places in `bag.words`."""
     word_vectors: np.ndarray
     """Of the whole vocabulary."""
 
     def sums(self, of_words: np.ndarray) -> np.ndarray:
-        """For each sentence, over its entries, of values for `bag.words`."""
-        return np.bincount(self.entry_sentence, of_words[self.entry_word], len(self.review))
+        """For each sentence, over its words, of values for `bag.words`."""
+        return np.bincount(self.words.owners, of_words[self.words.values], len(self.review))
 
     @cached_property
     def vectors(self) -> np.ndarray:
         """Each one's unit sum of its words' vectors."""
         from scipy.sparse import csr_matrix
 
-        entries = np.ones(len(self.entry_word), np.float32), (self.entry_sentence, self.entry_word)
+        entries = np.ones(len(self.words.values), np.float32), self.words.values, self.words.offsets
         sums = (
             csr_matrix(entries, (len(self.review), len(self.bag.words))) @ self.word_vectors[self.bag.words]
         )
@@ -147,7 +145,8 @@ class Reader:
             tone=self.tones(tokens, offsets),
             flaws=np.array([*map(_flaws, texts)], np.int8),
             bag=bag,
-            entry_sentence=entry_sentence,
-            entry_word=bag.words.searchsorted(entry_word),
+            words=Ragged.grouped(
+                bag.words.searchsorted(entry_word).astype(np.int32), entry_sentence, len(texts)
+            ),
             word_vectors=self.arrays["word_vectors"],
         )

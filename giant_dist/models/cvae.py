@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, embedding_bag, pad
+from torch.nn.functional import embedding_bag, pad, softplus
 
 from giant_dist.config import CvaeConfig
 from giant_dist.formats.arrays import Arrays
@@ -30,6 +30,11 @@ class RowBatch:
     beta: float
     weight: float
     """Turns a sum over these rows into this worker's part of the global batch's mean."""
+
+
+def _squared_error(logits: Tensor) -> Tensor:
+    """Of the sigmoid, against a zero. Like the log loss, against a one it is that of minus the logits."""
+    return logits.sigmoid().square()
 
 
 class Cvae(nn.Module):
@@ -66,17 +71,12 @@ class Cvae(nn.Module):
         z = mean + (log_variance / 2).exp() * batch.noise
         logits = pad(self.to_hidden(z).relu(), (0, 1), value=1.0) @ outputs.T
 
-        ones, target = (batch.entry_row, batch.entry_column), torch.zeros_like(logits)
-        costs = (
-            torch.ones_like(logits)
-            if batch.column_weights is None
-            else batch.column_weights.repeat(len(z), 1)
-        )
-        target[ones], costs[ones] = 1, batch.alpha
-        if batch.of_words:
-            reconstruction = (costs * (target - logits.sigmoid()).square()).sum()
-        else:
-            reconstruction = binary_cross_entropy_with_logits(logits, target, costs, reduction="sum")
+        # Every column is first costed as a zero. The few ones, whose columns weigh 1, are then put right.
+        ones = logits.flatten().index_select(0, batch.entry_row * logits.shape[1] + batch.entry_column)
+        cost = _squared_error if batch.of_words else softplus
+        zeros = cost(logits).sum(0)
+        zeros = zeros.sum() if batch.column_weights is None else zeros @ batch.column_weights
+        reconstruction = zeros + (batch.alpha * cost(-ones) - cost(ones)).sum()
         kl = (mean.square() + log_variance.exp() - 1 - log_variance).sum() / 2
         reconstruction, kl = reconstruction * batch.weight, kl * batch.weight
         return {"loss": reconstruction + batch.beta * kl, "reconstruction": reconstruction, "kl": kl}

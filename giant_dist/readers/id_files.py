@@ -23,6 +23,11 @@ def _open(path: str, noun: str) -> InputFile:
     return file
 
 
+def _cause(error: Exception) -> str:
+    """Without the advice that names options of preprocess."""
+    return str(error).partition(". ")[0].partition(", or give its --encoding")[0]
+
+
 def read_pairs(path: str) -> pa.Table:
     """`user_id` and `item_id` of a file in any form that preprocess reads. No row may be lost."""
     file, cleaner = _open(path, "pairs"), ReviewCleaner(None, None)
@@ -30,7 +35,7 @@ def read_pairs(path: str) -> pa.Table:
         layout = detect_layout(file, ("user", "item"), {})
         parts = [cleaner.clean(rows) for rows in layout.format.read(file, layout.positions)]
     except GiantError as error:
-        cause = str(error).partition(". ")[0]
+        cause = _cause(error)
         raise GiantError(f"{path}: {cause}. Pairs need a header with user_id and item_id") from None
     if rejects := [reject for part in parts for reject in part.rejects]:
         raise GiantError(f"{path}: {rejects[0].problem} in the row {rejects[0].row.strip()[:80]!r}")
@@ -74,7 +79,7 @@ def read_ids(path: str, role: str) -> pa.Array:
                 pa.chunked_array([_column_of_text(decode(b"".join(file.blocks())), role)], pa.string())
             ]
     except (GiantError, csv.Error) as error:
-        cause = str(error).partition(". ")[0]
+        cause = _cause(error)
         raise GiantError(f"{path}: {cause}. Give one id to a line, or a table with {role}_id") from None
     ids = pa.chunked_array([clean_ids(column) for column in columns], pa.string()).unique()
     return ids.filter(pc.not_equal(ids, ""))

@@ -72,7 +72,8 @@ class Search:
 
     def log(self, trial: Trial, stage: str, step: int, metrics: Metrics) -> None:
         self._run.log_curves({stage: [metrics | {"step": step}]}, self._running[trial.number][0])
-        if stage == self.base.config.model:
+        # A ranking model keeps its best weights, wherever they come.
+        if stage == self.base.config.model and metrics.get(RECALL, 0) >= trial.metrics.get(RECALL, 0):
             trial.metrics = {name: value for name, value in metrics.items() if not name.startswith("train_")}
 
     def stop(self, trial: Trial) -> None:

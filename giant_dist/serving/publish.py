@@ -4,6 +4,7 @@ import logging
 import os
 import shutil
 import tempfile
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,7 +22,7 @@ _NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scipy", "threadpoolc
 def publish_model(folder: Location, register: str | None) -> str:
     """Into the run that trained it, where that is at hand. Returns the model's URI."""
     manifest = MODEL.open(folder)
-    for name, value in OFFLINE.items():
+    for name, value in (OFFLINE | {"MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}).items():
         os.environ.setdefault(name, value)
     import mlflow
     from mlflow.exceptions import MlflowException
@@ -30,6 +31,7 @@ def publish_model(folder: Location, register: str | None) -> str:
     from mlflow.types.schema import Array, Object, Property
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", ".*input example")  # Its check would load the whole model again.
     quote = Object([Property(name, DataType.string) for name in ("text", "user_id", "item_id", "source")])
     columns = {
         "user_id": "string",

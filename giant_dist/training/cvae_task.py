@@ -39,8 +39,8 @@ class CvaeTask:
         self._world, self._items, self._seed = splits.world, splits.items, config.seed
         self._config = settings = config.cvae
         self._filled = np.flatnonzero(rows.lengths)
-        self._order = RunOrder(len(self._filled), settings.rows(len(self._filled)), 1, config.seed)
-        epoch = self._order.steps_per_epoch
+        self.order = RunOrder(len(self._filled), settings.rows(len(self._filled)), 1, config.seed)
+        epoch = self.order.steps_per_epoch
         steps = config.limit(epoch * (settings.word_epochs if of_words else settings.epochs))
         self.schedule = Schedule(
             steps=steps,
@@ -65,7 +65,7 @@ class CvaeTask:
     def batch(self, step: int) -> RowBatch:
         """The sampled columns make the loss an unbiased estimate of that over all items."""
         config, world, random = self._config, self._world, np.random.default_rng([self._seed, step, 1])
-        everyone = self._rows.take(self._filled[self._order.places_of(step)])
+        everyone = self._rows.take(self._filled[self.order.places_of(step)])
         columns = column_weights = None
         own, entries = np.empty(0, np.int64), everyone.values
         if self._sampled:

@@ -7,14 +7,16 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from giant_dist.config import TEXT_MODELS, Config
+from giant_dist.config import RATING_NETWORKS, TEXT_MODELS, Config
 from giant_dist.errors import GiantError
+from giant_dist.training.rankers import AUTOENCODERS, LINEAR, candidates
 
 GB = 1e9
 MOST_WORKERS = 4096
 _PROCESS, _CUDA_ON_HOST, _CUDA_ON_DEVICE = 0.45 * GB, 1.5 * GB, 1 * GB
 _TEXT_BYTES_PER_TOKEN = 6
 _NAME_BYTES_PER_NODE = 70
+_BIAS_BYTES_PER_REVIEW = 200
 
 Counts = Mapping[str, int]
 """As in a data set's manifest."""
@@ -42,6 +44,8 @@ class Sizing:
         self._nodes, self._reviews = counts["users"] + counts["items"], counts["train"]
         self._float = 8 if config.precision == "float64" else 4
         self._explains = config.model in TEXT_MODELS
+        self._rankers = candidates(config, counts)
+        self._vector_columns = config.cvae.hidden if self._rankers[0] in AUTOENCODERS else config.lightgcn.dim
 
     def _need(self, host: float, device: float = 0) -> Need:
         host += _PROCESS + 16 * self._counts["kept"] / self._workers
@@ -63,6 +67,26 @@ class Sizing:
             table + self._table(settings.dim) / workers / 2, tables + graph + batch + 2 * GB * self._on_gpu
         )
 
+    def _word_entries(self, words: int) -> float:
+        return min(self._counts["items"] * words, self._counts["tokens"] / 2)
+
+    def _linear(self) -> Need:
+        """Five item-by-item matrices: the users', the words', their sum, and the inverse with its factors."""
+        return self._need(
+            5 * self._counts["items"] ** 2 * self._float + 30 * self._word_entries(self._config.linear.words)
+        )
+
+    def _autoencoder(self) -> Need:
+        settings, items = self._config.cvae, self._counts["items"]
+        tables = 2 * items * settings.hidden * self._float
+        rows = settings.rows(max(self._counts["users"], settings.words))
+        columns = min(items, settings.outputs + settings.rows(settings.words) * settings.word_items)
+        step = columns * (10 * settings.hidden + 6 * min(rows, 500) / self._workers) * self._float
+        vectors = 2 * self._counts["users"] * settings.hidden * self._float / self._workers
+        return self._need(
+            2 * tables + max(vectors, 40 * self._word_entries(settings.words)), 3 * tables + step
+        )
+
     def _giant(self) -> Need:
         settings, counts, workers = self._config.giant, self._counts, self._workers
         ids, dim = self._table(settings.id_dim) / workers, 2 * settings.filters
@@ -81,8 +105,15 @@ class Sizing:
 
     def stages(self) -> dict[str, Need]:
         """The stages in which memory can peak."""
-        shard = self._table(self._config.lightgcn.dim) / self._workers
-        needs = {"LightGCN": self._lightgcn()} | ({"GIANT": self._giant()} if self._explains else {})
+        shard = self._table(self._vector_columns) / self._workers
+        needs = {"LightGCN": self._lightgcn()} if self._explains or "lightgcn" in self._rankers else {}
+        needs |= {name: self._linear() for name in self._rankers if name in LINEAR}
+        needs |= {name: self._autoencoder() for name in self._rankers if name in AUTOENCODERS}
+        if self._config.model in RATING_NETWORKS:
+            needs["Biases"] = self._need(
+                _BIAS_BYTES_PER_REVIEW * self._reviews / self._workers + 100 * self._counts["items"]
+            )
+            needs["GIANT" if self._config.model == "giant" else self._config.model] = self._giant()
         needs["Evaluating"] = self._need(2 * shard + 40 * self._counts["kept"] / self._workers, shard)
         quoting = (25 * self._reviews + 0.8 * GB) * self._explains
         needs["Writing the model"] = self._need(3 * _NAME_BYTES_PER_NODE * self._nodes + quoting)
@@ -102,7 +133,7 @@ class Sizing:
         return joined + (per_token * self._counts["tokens"] + 32 * self._reviews) * self._explains
 
     def model_bytes(self) -> float:
-        columns = self._config.lightgcn.dim + 2 * self._config.giant.id_dim * self._explains
+        columns = self._vector_columns + 2 * self._config.giant.id_dim * self._explains
         quotes = (_TEXT_BYTES_PER_TOKEN * self._counts["tokens"] + 18 * self._reviews) * self._explains
         return (
             self._table(columns)
@@ -145,8 +176,7 @@ def choose_layout(counts: Counts, config: Config, workers: int, limit: Need, sha
                     f"{problem}. With that much for each worker, --workers {size}{option} would fit"
                 )
     raise GiantError(
-        f"{problem}. No number of such workers would fit: "
-        "use larger ones, or lower lightgcn.dim or giant.batch_size"
+        f"{problem}. No number of such workers would fit: use larger ones, or a smaller model or batch"
     )
 
 

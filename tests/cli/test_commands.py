@@ -110,15 +110,17 @@ def test_no_pair_is_lost_silently(tmp_path, content, cause):
         '{"user_id": "007"}\n{"user_id": "NA"}\n',
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_lists_of_ids_as_people_save_them(tmp_path, content, encoding):
-    (tmp_path / "users").write_bytes(content.removeprefix("\ufeff" * (encoding == "utf-16")).encode(encoding))
+def test_lists_of_ids_as_people_save_them(tmp_path, content):
+    (tmp_path / "users").write_bytes(content.encode())
     assert read_ids(str(tmp_path / "users"), "user").to_pylist() == ["007", "NA"]
 
 
-@pytest.mark.parametrize(("content", "cause"), [("", "is empty"), ("a,b\nc,d\n", "no user column")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "is empty"), (b"a,b\nc,d\n", "no user column"), ("a".encode("utf-16"), "save it as UTF-8")],
+)
 def test_an_unclear_list_of_ids_is_refused(tmp_path, content, cause):
-    (tmp_path / "users").write_text(content)
+    (tmp_path / "users").write_bytes(content)
     with pytest.raises(GiantError, match=cause):
         read_ids(str(tmp_path / "users"), "user")
 

@@ -59,8 +59,8 @@ def test_sampled_outputs_estimate_the_whole_loss_without_bias(shop, tmp_path):
     whole, sampled = (
         stages_of(shop, tmp_path, *SMALL, *more).cvae_task(False) for more in ([], ["outputs=30"])
     )
-    places, noise = whole._order.places_of(0), whole.batch(0).noise
-    sampled._order.places_of = lambda step: places
+    places, noise = whole.order.places_of(0), whole.batch(0).noise
+    sampled.order.places_of = lambda step: places
     batches = [replace(sampled.batch(step), noise=noise) for step in range(300)]
     assert max(len(batch.columns) for batch in batches) < 0.7 * len(whole.model.inputs.weight)
     losses = [sampled.model(batch)["loss"].item() for batch in batches]

@@ -1,0 +1,90 @@
+"""Serving: `python -m benchmarks.serving MODEL...`. The peer needs `pip install implicit`."""
+
+import tempfile
+import time
+from importlib.util import find_spec
+
+import numpy as np
+import pyarrow.parquet as pq
+import typer
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from benchmarks.harness import seconds_per_step, show, timed_command
+from giant_dist.data.hashing import fixed_sample
+from giant_dist.formats.storage import Location
+from giant_dist.models.ranker import Ranker
+from giant_dist.recommender import Recommender
+from giant_dist.serving.answers import Answers, Lists
+
+
+def one_user(model: str) -> None:
+    answers = Answers(Location.of(model))
+    users = [
+        answers.users.text(user) for user in np.random.default_rng(0).permutation(len(answers.users))[:501]
+    ]
+    recommender, seconds = Recommender(answers), []
+    for user in users:
+        started = time.perf_counter()
+        recommender.recommend(user)
+        seconds.append(1000 * (time.perf_counter() - started))
+    show(
+        "ten explained items: median, 99th percentile",
+        "{:.1f} ms, {:.1f} ms".format(*np.percentile(seconds[1:], [50, 99])),
+    )
+    show("  the first 20 requests, while few items are cached", f"{np.median(seconds[1:21]):.1f} ms")
+    cold = [timed_command("recommend", model, "--user", user) for user in users[:3]]
+    show("the one-user command from a cold start", f"{np.median(cold):.2f} s")
+
+
+def against_implicit(answers: Answers, users: np.ndarray) -> None:
+    """On the model's vectors alone, leaving out the reviewed items."""
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    whole, seen = answers.ranker, answers.reviewed.take(users)
+    ranker = Ranker(whole.user_vectors, whole.item_vectors, whole.user_reviews, whole.item_reviews)
+    liked = sparse.csr_matrix(
+        (np.ones(len(seen.values), np.float32), seen.values, seen.offsets), (len(users), len(answers.items))
+    )
+    with threadpool_limits(1, "blas"):  # As its manual asks.
+        peer = AlternatingLeastSquares(whole.item_vectors.shape[1])
+        peer.user_factors, peer.item_factors = np.array(whole.user_vectors), np.array(whole.item_vectors)
+        theirs = seconds_per_step(lambda _: peer.recommend(users, liked, N=10), 2, warm_up=1)
+    theirs = min(theirs, seconds_per_step(lambda _: peer.recommend(users, liked, N=10), 2, warm_up=1))
+    ours = seconds_per_step(lambda _: ranker.best(users, 10, seen), 2, warm_up=1)
+    ids = answers.users.take(users).strings()
+    table = seconds_per_step(lambda _: answers.recommend(ids, users, Lists(10, None), ranker), 2, warm_up=1)
+    show("top 10 from the vectors", f"{len(users) / ours:,.0f} users/s, {theirs / ours:.1f} times implicit")
+    show(
+        "  with ids, titles and predicted ratings",
+        f"{len(users) / table:,.0f} users/s, {theirs / table:.1f} times",
+    )
+
+
+def batch_command(model: str, user_ids: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        Location.of(f"{folder}/users").write_bytes("\n".join(user_ids).encode())
+        for option in ("--no-explain", "--explain"):
+            seconds = timed_command(
+                "recommend", model, "--users", f"{folder}/users", option, "--out", f"{folder}/{option}"
+            )
+            pairs = pq.read_metadata(f"{folder}/{option}").num_rows
+            show(
+                f"all of recommend --users {option}, {pairs:,} pairs",
+                f"{seconds:.1f} s, {pairs / seconds:,.0f} pairs/s",
+            )
+
+
+def main(models: list[str], users: int = 10_000) -> None:
+    for model in models:
+        answers = Answers(Location.of(model))
+        print(f"{model}: {len(answers.users):,} users, {len(answers.items):,} items")
+        sample = fixed_sample(len(answers.users), users)
+        one_user(model)
+        if find_spec("implicit") and answers.ranker.item_vectors.shape[1]:
+            against_implicit(answers, sample[answers.ranker.knows(sample)])
+        batch_command(model, answers.users.take(sample).strings().to_pylist())
+
+
+if __name__ == "__main__":
+    typer.run(main)
