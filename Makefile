@@ -18,7 +18,7 @@ demo: install
 	@$(BIN)/giant-dist recommend runs/demo/model --user coffee-fan-03 -k 3
 
 test: install
-	$(WITH_JAVA) $(BIN)/pytest
+	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

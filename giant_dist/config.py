@@ -154,9 +154,9 @@ class GiantConfig:
 class CvaeConfig:
     """Also of its single phases, fVAE and rVAE."""
 
-    alpha: Positive = 1.5
+    alpha: Positive = 1.0
     """Weight of a user's own items in the loss."""
-    beta: Weight = 1.0
+    beta: Weight = 1.3
     """Weight of the KL term for a user's row."""
     word_alpha: Positive = 10.0
     """Weight of a word's own items in the loss."""
@@ -176,7 +176,7 @@ class CvaeConfig:
     """Items that a step samples beside its rows' own. A catalogue of up to twice as many is decoded whole."""
     batch_size: CountOrZero = 0
     """Rows a step, over all workers. 0 takes a 16th of the rows, from 100 to 500."""
-    epochs: Count = 15
+    epochs: Count = 30
     """Passes over the users' rows."""
     word_epochs: Count = 15
     """Passes over the words' rows."""

@@ -73,7 +73,7 @@ def test_a_terminated_run_is_marked_killed_and_the_same_command_continues_it(cli
         assert "Traceback" not in process.stderr.read()
     assert statuses_in(tmp_path) == ["KILLED"]
     assert "incomplete" in cli("evaluate", tmp_path / "model", fails=True).stderr
-    assert "LightGCN: kept from the interrupted run" in cli(*arguments).stderr
+    assert "LightGCN: already trained" in cli(*arguments).stderr
     assert statuses_in(tmp_path) == ["FINISHED"]
     assert cli("evaluate", tmp_path / "model").stdout == cli("evaluate", demo[0] / "model").stdout
 
@@ -112,9 +112,11 @@ def test_musical_instruments_meets_its_targets(cli, real_data, tmp_path):
     cli("run", real_data / "musical_instruments_2014.csv.gz", "--out", tmp_path)
     metrics = json.loads((tmp_path / "model/metrics.json").read_text())
     baselines = metrics["baselines"]
-    assert metrics["test"]["rmse"] <= baselines["biases"]["test"]["rmse"] + 0.003
-    assert metrics["test"]["recall_at_20"] >= 1.25 * baselines["popularity"]["test"]["recall_at_20"]
+    assert metrics["test"]["rmse"] < baselines["biases"]["test"]["rmse"]
+    assert metrics["test"]["recall_at_20"] >= 1.5 * baselines["popularity"]["test"]["recall_at_20"]
     assert metrics["clusters"]["agreement"] >= 3 * metrics["clusters"]["chance"]
+    assert metrics["clusters"]["evenness"] >= 0.8
+    assert metrics["explanations"]["default"]["f1"] > metrics["explanations"]["tf_idf"]["f1"]
     printed = cli("recommend", tmp_path / "model", "--user", "A2IBPI20UZIR0U").stdout
     assert (printed.count("predicted rating"), printed.count("review by")) == (10, 30)
 

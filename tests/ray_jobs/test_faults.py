@@ -33,7 +33,7 @@ def submit(cluster, name, *arguments):
 
 def until_checkpoint(command, model):
     """Wait until GIANT has taken and saved a step, and begun to save the next."""
-    command.until(lambda: len(glob(f"{model}/unfinished/*/*/result")) == 4)  # The stages before it.
+    command.until(lambda: len(glob(f"{model}/unfinished/*/*/result")) == 7)  # The stages before it.
     pattern = f"{model}/unfinished/*/*/checkpoints/step-*"
     before = set(glob(pattern))
     command.until(lambda: len(set(glob(pattern)) - before) >= 2)
@@ -41,7 +41,7 @@ def until_checkpoint(command, model):
 
 def test_one_run_survives_every_fault_and_ends_as_one_workers_model(cluster, shop, tmp_path, check):
     model, node = tmp_path / "model", cluster.start_node()
-    arguments = [shop.folder, "--out", model, *OPTIONS, "--patience=5", "--set=checkpoint_seconds=0"]
+    arguments = [shop.folder, "--out", model, *OPTIONS, "--patience=10", "--set=checkpoint_seconds=0"]
 
     # A submitted job: a worker is killed, another freezes, and the job is stopped.
     job = submit(cluster, "faults", *arguments)
@@ -79,7 +79,7 @@ def test_one_run_survives_every_fault_and_ends_as_one_workers_model(cluster, sho
     until_checkpoint(driver, model)
     node.kill()
     assert driver.end() == 1
-    assert "K-Means: kept from the interrupted run" in driver.printed
+    assert "K-Means: already trained" in driver.printed
     assert "other work" not in driver.printed  # The killed driver's reservation has been given up.
     assert "room for 1 of the 2 workers that are needed (--min-workers)" in driver.printed.splitlines()[-1]
     assert statuses_in(tmp_path) == ["FAILED"]

@@ -1,4 +1,4 @@
-"""`giant-dist tune` on a private Ray instance. `test_faults.py` submits one as a job."""
+"""`giant-dist tune` on a private Ray instance."""
 
 import json
 import os
@@ -19,7 +19,6 @@ from tests.tracked import runs_in
 SPACE = """
 search:
   k: [4, 6, 4000]
-  filters: [32, 32]
   learning_rate: [0.015, 1000000]
 """
 SETTINGS = (*QUICK[:1], "word_dim=16", "standardise=false", "epochs=14", "device=cpu")
