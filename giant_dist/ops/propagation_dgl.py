@@ -16,7 +16,9 @@ def import_dgl() -> ModuleType:
     try:
         import dgl
     except ImportError:
-        raise GiantError("DGL is not installed: pip install '.[dgl]' in giant-dist's folder") from None
+        raise GiantError(
+            "DGL is not installed: pip install '.[dgl]' in giant-dist's folder, with Python 3.11"
+        ) from None
     module: ModuleType = dgl
     return module
 
