@@ -32,8 +32,12 @@ def unit_rows(embeddings: Tensor) -> Tensor:
 
 
 def _k_means(device: torch.device) -> Any:
+    """cuML's runs on torch's current GPU. Given NumPy arrays, it returns them, as scikit-learn's does."""
     if device.type == "cuda" and find_spec("cuml"):
         from cuml.cluster import KMeans
+
+        # cuML has an allocator of its own, which cannot use what torch has kept from LightGCN.
+        torch.cuda.empty_cache()
     else:
         from sklearn.cluster import KMeans
     return KMeans

@@ -1,13 +1,15 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 
 from giant_dist.errors import GiantError
-from giant_dist.models.prior import MIN_VARIANCE, fit_prior
+from giant_dist.models.prior import MIN_VARIANCE, SAMPLE_NODES, fit_prior
 from giant_dist.parallel.snapshots import read_nodes
 from tests.support import QUICK, awkward_rows, stages_of, write_dataset
 
-CPU = torch.device("cpu")
+CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 
 def blobs():
@@ -36,9 +38,9 @@ def test_nodes_without_edges_do_not_count_among_the_points(tmp_path):
     assert np.array_equal(stages.prior["centroids"], fit_prior(vectors[edges > 0], 4, 0.1, 0, CPU).centroids)
 
 
-def test_points_on_their_centroids_give_a_finite_prior():
+def test_points_on_their_centroids_give_a_finite_prior(device):
     points = np.eye(3, dtype=np.float32).repeat(4, 0)
-    prior = fit_prior(points, 3, 1, 0, CPU)
+    prior = fit_prior(points, 3, 1, 0, device)
     assert prior.variance == MIN_VARIANCE
     assert prior.log_probabilities(torch.tensor(points)).isfinite().all()
 
@@ -48,11 +50,31 @@ def test_more_clusters_than_distinct_points_is_refused():
         fit_prior(np.eye(3, dtype=np.float32).repeat(4, 0), 4, 1, 0, CPU)
 
 
+@pytest.fixture
+def cuml_fit():
+    """cuML's own `fit`, watched, so that a fall back on scikit-learn cannot pass for it."""
+    k_means = pytest.importorskip("cuml.cluster", exc_type=ModuleNotFoundError).KMeans
+    with patch.object(k_means, "fit", autospec=True, side_effect=k_means.fit) as fit:
+        yield
+    fit.assert_called_once()
+
+
 @pytest.mark.gpu
-def test_cuml_clusters_as_scikit_learn_does():
-    pytest.importorskip("cuml")
-    points, _ = blobs()
-    priors = (fit_prior(points, 3, 1, 0, torch.device(name)) for name in ("cpu", "cuda"))
+@pytest.mark.usefixtures("cuml_fit")
+@pytest.mark.parametrize(("dtype", "seed"), [(np.float32, 0), (np.float64, 2**32 - 1)])
+def test_cuml_clusters_as_scikit_learn_does(dtype, seed):
+    points = blobs()[0].astype(dtype)
+    priors = [fit_prior(points, 3, 1, seed, device) for device in (CPU, CUDA)]
     torch.testing.assert_close(
         *(prior.centroids[prior.centroids.argmax(1).argsort()] for prior in priors), atol=1e-3, rtol=0
     )
+    assert priors[1].variance == pytest.approx(priors[0].variance, rel=1e-2)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("cuml_fit")
+def test_cuml_takes_a_full_sample_with_the_largest_k():
+    points = np.random.default_rng(0).standard_normal((SAMPLE_NODES, 64), np.float32)
+    centroids = fit_prior(points, 4096, 1, 0, CUDA).centroids
+    assert centroids.isfinite().all()
+    assert centroids.unique(dim=0).shape == (4096, 64)
