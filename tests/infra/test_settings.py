@@ -1,0 +1,77 @@
+"""The deployment files are safe as they stand, and agree with the rest of the project."""
+
+import re
+from urllib.parse import urlsplit
+
+from giant_dist.training.mlflow_run import OFFLINE
+from ray_jobs.cluster import PRIVATE
+from tests.infra.deployment import CLUSTERS, DOCKERFILE, JOBS, ROOT, SERVICES, SPARK, groups, limits, of_kind
+
+
+def in_bytes(gibibytes):
+    return int(gibibytes.removesuffix("Gi")) << 30
+
+
+def test_the_versions_are_those_of_the_constraints():
+    pinned = dict(re.findall(r"^(\w+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE))
+    assert {cluster["rayVersion"] for cluster in CLUSTERS} == {pinned["ray"]}
+    assert SPARK["sparkVersion"] == pinned["pyspark"]
+
+
+def test_the_image_asks_for_a_token_and_reports_to_nobody():
+    quiet = OFFLINE | {name: value for name, value in PRIVATE.items() if "USAGE_STATS" in name}
+    for name, value in (quiet | {"RAY_AUTH_MODE": "token"}).items():
+        assert re.search(rf'\s{name}="?{value}"?\s', DOCKERFILE)
+
+
+def test_no_container_is_root():
+    targets = DOCKERFILE.split("\nFROM base ")[1:]
+    assert [re.findall(r"^USER (\S+)", target, re.MULTILINE) for target in targets] == [["1000"]] * 2
+    assert all("build" in each or each["user"] not in ("root", "0") for each in SERVICES.values())
+    pods = [group["template"]["spec"] for cluster in CLUSTERS for group in groups(cluster)]
+    assert all(pod["securityContext"]["runAsNonRoot"] for pod in (*pods, SPARK["driver"], SPARK["executor"]))
+
+
+def test_compose_holds_no_secret_and_publishes_only_on_loopback():
+    for service in SERVICES.values():
+        assert all(port.startswith("127.0.0.1:") for port in service.get("ports", []))
+        for name, value in service["environment"].items():
+            assert not re.search("PASSWORD|SECRET|TOKEN", name) or re.fullmatch(r"\$\{\w+:\?.+\}", value)
+    assert not urlsplit(re.search(r"postgresql\S+", SERVICES["mlflow"]["command"])[0]).password
+
+
+def test_clusters_authenticate_and_stay_inside_kubernetes():
+    assert SPARK["sparkConf"]["spark.authenticate"] == "true"
+    for cluster in CLUSTERS:
+        assert cluster["authOptions"] == {"mode": "token"}
+        assert cluster["headGroupSpec"]["serviceType"] == "ClusterIP"
+
+
+def test_the_users_secret_is_not_the_one_that_kuberay_makes():
+    (cluster,) = of_kind("RayCluster")
+    own = cluster["spec"]["headGroupSpec"]["template"]["spec"]["containers"][0]["envFrom"]
+    assert own == SPARK["driver"]["envFrom"] == SPARK["executor"]["envFrom"]
+    assert own[0]["secretRef"]["name"] != cluster["metadata"]["name"]
+
+
+def test_a_job_that_loses_its_head_is_run_again():
+    for job in JOBS.values():
+        assert job["backoffLimit"] > 0
+        assert job["submissionMode"] == "SidecarMode"
+        assert "clusterSelector" not in job
+
+
+def test_nodes_have_the_shared_memory_and_the_disk_that_they_need():
+    manual = (ROOT / "docs/scale.md").read_text()
+    scratch, model = (
+        int(re.search(rf"{words} (\d+) GB", manual)[1]) for words in ("`TMPDIR` needs", "model takes")
+    )
+    for name, job in JOBS.items():
+        cluster = job["rayClusterSpec"]
+        for group in groups(cluster):
+            (shared,) = (
+                each["emptyDir"] for each in group["template"]["spec"]["volumes"] if each["emptyDir"]
+            )
+            assert in_bytes(shared["sizeLimit"]) > int(group["rayStartParams"]["object-store-memory"])
+            needed = model if name == "recommend" else 0 if group is cluster["headGroupSpec"] else scratch
+            assert in_bytes(limits(group)["ephemeral-storage"]) > needed * 1e9
