@@ -86,7 +86,7 @@ class Reader:
         self.of_item = lru_cache(_CACHED_NODES)(self._of_item)
         self.of_user = lru_cache(_CACHED_NODES)(self._of_user)
         # A model of format 1 has no tones, and marks its stop words by a vector of zeros.
-        self._is_telling = (
+        self._is_telling: np.ndarray = np.asarray(
             arrays["word_share"] > 0 if "word_share" in arrays else arrays["word_vectors"].any(1)
         )
         self.word_tone = arrays.get("word_tone", np.zeros(len(self._is_telling)))

@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import asdict, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from giant_dist.data.graph import Graph
 from giant_dist.data.item_words import read_item_words
@@ -14,8 +13,6 @@ from giant_dist.errors import GiantError
 from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
 from giant_dist.formats.arrays import Arrays
 from giant_dist.formats.storage import Location
-from giant_dist.models.descent import Point, descend
-from giant_dist.models.linear import dense_gram, ease, slim
 from giant_dist.models.ranker import Network
 from giant_dist.ops.links import Links
 from giant_dist.parallel.node_copy import joined
@@ -24,6 +21,7 @@ from giant_dist.parallel.snapshots import Block, Snapshot, by_side, read_nodes
 from giant_dist.training.blend import choose_blend
 from giant_dist.training.cvae_task import CvaeTask, word_rows
 from giant_dist.training.lightgcn_task import LightGCNTask
+from giant_dist.training.linear_search import LinearSearch
 from giant_dist.training.rankers import AUTOENCODERS, LINEAR, candidates
 from giant_dist.training.rating_task import chunks
 from giant_dist.training.stage_store import WEIGHT_PREFIX, Result, StageStore
@@ -108,61 +106,19 @@ class RankingStages(StageStore):
 
     def linear(self, name: str) -> Snapshot:
         """EASE, SLIM or cSLIM."""
-        splits, settings, floats = self.splits, self.config.linear, self.config.float_type
-        has_words = (
-            name != "slim" and settings.word_weight > 0 and self.dataset.manifest["counts"].get("item_words")
-        )
 
         def compute(_: Location) -> Result:
-            own = splits.items_by_user("train")
-            users = sparse.csr_matrix(
-                (np.ones(len(own.values), floats), own.values, own.offsets), (len(own), splits.items)
+            search, floats = (
+                LinearSearch(name, self.dataset, self.splits, self.reviews, self.config),
+                self.config.float_type,
             )
-            gram, test = (
-                self.world.sum((users.T @ users).toarray()),
-                RankingTest.validation(splits, self.config),
-            )
-            words = (
-                dense_gram(read_item_words(self.dataset, splits, settings.words).astype(floats))
-                if has_words
-                else None
-            )
-
-            def values(point: Point) -> tuple[float, float]:
-                return settings.l2 * 3.0 ** point[
-                    0
-                ], 0 if words is None else settings.word_weight * 2.0 ** point[1]
-
-            @cache
-            def solve(point: Point) -> Links:
-                l2, weight = values(point)
-                both = gram if words is None else gram + weight * l2 * words
-                if name == "ease":
-                    return Links.of_matrix(ease(both, l2, settings.neighbours))
-                return Links.of_matrix(slim(both, settings.l1, l2, settings.neighbours, self.world))
-
-            def kept(point: Point) -> dict[str, float]:
-                if not test:
-                    return {}
-                return test.curve_point(
-                    np.zeros((len(test.nodes), 0), floats), self.reviews[test.nodes], solve(point)
-                )
-
-            def search() -> Point:
-                start = (0,) if words is None else (0, 0)
-                if not (settings.tune and test):
-                    return start
-                return descend(
-                    lambda point: -kept(point)[f"valid_{OBJECTIVE}"], start, range(-6, 7), strides=(1,)
-                )
-
-            best = tuple(self.choose(name, search))
-            note, scores = "l2 {:.3g}, word_weight {:.3g}".format(*values(best)), kept(best)
+            best = tuple(self.choose(name, search.best))
+            note, scores = "l2 {:.3g}, word_weight {:.3g}".format(*search.values(best)), search.scores(best)
             note += "".join(f", {key} {value:.4f}" for key, value in scores.items() if OBJECTIVE in key)
             nodes = self._with_reviews(vectors=np.zeros((self.own.stop - self.own.start, 0), floats))
-            return {**nodes, **solve(best).arrays()}, {"note": note, "kept": scores, "ranking": name}
+            return {**nodes, **search.solve(best).arrays()}, {"note": note, "kept": scores, "ranking": name}
 
-        return self.stage(_TITLES.get(name, name.upper()), asdict(settings), compute)
+        return self.stage(_TITLES.get(name, name.upper()), asdict(self.config.linear), compute)
 
     def blend(self, vectors: Snapshot, linear: Snapshot) -> Snapshot:
         """The better of two models, or their weighted sum where that is measurably better still."""
@@ -176,7 +132,7 @@ class RankingStages(StageStore):
                 fetched = RowShards(self.splits.nodes, self.world).fetch({"vectors": own}, test.nodes)
                 found = choose_blend(test, fetched["vectors"], self.reviews[test.nodes], links)
             weight = self.choose("blend", lambda: found[0])
-            ranking = {0: first, None: second}.get(weight, f"{first} + {weight} x {second}")  # type: ignore[arg-type]
+            ranking = second if weight is None else f"{first} + {weight} x {second}" if weight else first
             arrays = {} if weight == 0 else links.times(weight or 1).arrays()
             nodes = self._with_reviews(vectors=own[:, :0] if weight is None else own)
             return {**arrays, **nodes}, {"note": ranking, "kept": found[1], "ranking": ranking}
