@@ -3,7 +3,7 @@ BIN := .venv/bin
 # A Java that `scripts/find-java` installed is used where the machine has none.
 WITH_JAVA = JAVA_HOME="$$(scripts/find-java)" && export JAVA_HOME &&
 
-.PHONY: install demo test lint gpu
+.PHONY: install demo test test-all lint gpu
 
 install: .venv/installed
 
@@ -18,7 +18,10 @@ demo: install
 	@$(BIN)/giant-dist recommend runs/demo/model --user coffee-fan-03 -k 3
 
 test: install
-	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-all: test
+	$(BIN)/pytest -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
@@ -108,16 +110,21 @@ def test_the_ui_serves_the_runs(demo):
         server.wait()
 
 
-def test_musical_instruments_meets_its_targets(cli, real_data, tmp_path):
-    cli("run", real_data / "musical_instruments_2014.csv.gz", "--out", tmp_path)
-    metrics = json.loads((tmp_path / "model/metrics.json").read_text())
+def test_the_readmes_commands_meet_their_targets_on_musical_instruments(cli, real_data, tmp_path):
+    """`tests/infra` parses those that need a cluster."""
+    (tmp_path / "musical_instruments_2014.csv.gz").symlink_to(real_data / "musical_instruments_2014.csv.gz")
+    lines = re.findall(
+        r"^giant-dist ((?!ui).*)", (Path(__file__).parents[2] / "README.md").read_text(), re.MULTILINE
+    )
+    _, printed, page = (cli(*line.split(), cwd=tmp_path).stdout for line in lines)
+    assert Path(page.strip()).exists()
+    metrics = json.loads((tmp_path / "runs/music/model/metrics.json").read_text())
     baselines = metrics["baselines"]
     assert metrics["test"]["rmse"] < baselines["biases"]["test"]["rmse"]
     assert metrics["test"]["recall_at_20"] >= 1.5 * baselines["popularity"]["test"]["recall_at_20"]
     assert metrics["clusters"]["agreement"] >= 3 * metrics["clusters"]["chance"]
     assert metrics["clusters"]["evenness"] >= 0.8
     assert metrics["explanations"]["default"]["f1"] > metrics["explanations"]["tf_idf"]["f1"]
-    printed = cli("recommend", tmp_path / "model", "--user", "A2IBPI20UZIR0U").stdout
     assert (printed.count("predicted rating"), printed.count("review by")) == (10, 30)
 
 

@@ -1,4 +1,4 @@
-"""Every command line in infra/ and docs/cluster.md is parsed by the program that it starts. None runs."""
+"""Every command line in infra/, docs/cluster.md and the README is parsed by its program. None runs."""
 
 import re
 import shlex
@@ -31,6 +31,7 @@ MANUAL_LINES = [
 ]
 LINES = [
     *MANUAL_LINES,
+    *re.findall("^(?:giant-dist|ray|spark-submit) .*", (ROOT / "README.md").read_text(), re.MULTILINE),
     *(job["entrypoint"] for job in JOBS.values()),
     *(each["command"] for each in SERVICES.values() if isinstance(each.get("command"), str)),
 ]
@@ -44,6 +45,8 @@ def parse(line):
             command = typer.main.get_command(job)
         case ["giant-dist", *words]:
             command = typer.main.get_command(app)
+        case ["spark-submit", script, *words]:
+            return parse(shlex.join(["python", "-m", script.removesuffix(".py").replace("/", "."), *words]))
         case ["mlflow", *words]:
             from mlflow.cli import cli as command
         case ["ray", *words]:
@@ -56,7 +59,7 @@ def parse(line):
 
 
 @pytest.mark.parametrize(
-    "line", [line for line in LINES if re.match("(giant-dist|mlflow|python|ray) ", line)]
+    "line", [line for line in LINES if re.match("(giant-dist|mlflow|python|ray|spark-submit) ", line)]
 )
 def test_it_parses(line):
     parse(line)

@@ -39,9 +39,19 @@ def until_checkpoint(command, model):
     command.until(lambda: len(set(glob(pattern)) - before) >= 2)
 
 
-def test_one_run_survives_every_fault_and_ends_as_one_workers_model(cluster, shop, tmp_path, check):
+def arguments_of(shop, model):
+    return [shop.folder, "--out", model, *OPTIONS, "--patience=10", "--set=checkpoint_seconds=0"]
+
+
+def finish_alone(cluster, arguments):
+    last = cluster.run("giant-dist", "train", *arguments, "--workers=1")
+    assert last.end() == 0
+    assert "giant: resuming" in last.printed
+
+
+def test_a_job_survives_its_workers_faults_and_ends_as_one_workers_model(cluster, shop, tmp_path, check):
     model, node = tmp_path / "model", cluster.start_node()
-    arguments = [shop.folder, "--out", model, *OPTIONS, "--patience=10", "--set=checkpoint_seconds=0"]
+    arguments = arguments_of(shop, model)
 
     # A submitted job: a worker is killed, another freezes, and the job is stopped.
     job = submit(cluster, "faults", *arguments)
@@ -62,6 +72,15 @@ def test_one_run_survives_every_fault_and_ends_as_one_workers_model(cluster, sho
         "GIANT: a worker stopped answering",
     ]
     until(lambda: all(map(is_gone, workers)))
+    node.kill()
+    finish_alone(cluster, arguments)
+    check(model)
+
+
+@pytest.mark.slow
+def test_a_run_survives_lost_nodes_and_a_killed_driver(cluster, shop, tmp_path, check):
+    model, node = tmp_path / "model", cluster.start_node()
+    arguments = arguments_of(shop, model)
 
     # A node never returns. Then the driver is killed, and takes the last worker with it.
     driver = cluster.train(*arguments)
@@ -84,12 +103,11 @@ def test_one_run_survives_every_fault_and_ends_as_one_workers_model(cluster, sho
     assert "room for 1 of the 2 workers that are needed (--min-workers)" in driver.printed.splitlines()[-1]
     assert statuses_in(tmp_path) == ["FAILED"]
 
-    last = cluster.run("giant-dist", "train", *arguments, "--workers=1")
-    assert last.end() == 0
-    assert "giant: resuming" in last.printed
+    finish_alone(cluster, arguments)
     check(model)
 
 
+@pytest.mark.slow
 def test_an_out_that_a_node_has_but_does_not_share_is_refused_without_a_retry(cluster, shop, tmp_path):
     isolate = ["unshare", "--map-root-user", "--mount"]
     if not shutil.which("unshare") or subprocess.run([*isolate, "true"]).returncode:

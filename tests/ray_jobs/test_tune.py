@@ -115,6 +115,7 @@ def test_mlflow_has_a_parent_with_a_plot_and_a_child_for_each_trial(searched, sh
     assert "stopped" in {trial["outcome"] for trial in search["trials"]}
 
 
+@pytest.mark.slow
 def test_trials_of_two_workers_on_a_sample_within_a_budget(shop, tmp_path):
     options = [
         "--workers=2",
