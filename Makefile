@@ -18,7 +18,7 @@ demo: install
 	@$(BIN)/giant-dist recommend runs/demo/model --user coffee-fan-03 -k 3
 
 test: install
-	$(WITH_JAVA) $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+	$(WITH_JAVA) OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 
 test-all: test
 	$(BIN)/pytest -m slow

@@ -154,9 +154,9 @@ class GiantConfig:
 class CvaeConfig:
     """Also of its single phases, fVAE and rVAE."""
 
-    alpha: Positive = 1.0
+    alpha: Positive = 3.0
     """Weight of a user's own items in the loss."""
-    beta: Weight = 1.3
+    beta: Weight = 2.0
     """Weight of the KL term for a user's row."""
     word_alpha: Positive = 10.0
     """Weight of a word's own items in the loss."""
@@ -178,7 +178,7 @@ class CvaeConfig:
     """Rows a step, over all workers. 0 takes a 16th of the rows, from 100 to 500."""
     epochs: Count = 30
     """Passes over the users' rows."""
-    word_epochs: Count = 15
+    word_epochs: Count = 40
     """Passes over the words' rows."""
     learning_rate: Positive = 0.0035
     """Adam's highest rate."""

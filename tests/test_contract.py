@@ -15,7 +15,9 @@ MODELS = [name for name in get_args(Config.__annotations__["model"]) if name != 
 
 
 def train(dataset, folder, name):
-    return train_in_process(dataset, folder, *QUICK, "lightgcn.epochs=6", f"model={name}", "device=cpu")
+    return train_in_process(
+        dataset, folder, *QUICK, "lightgcn.epochs=6", "cvae.word_epochs=15", f"model={name}", "device=cpu"
+    )
 
 
 @pytest.fixture(scope="module", params=MODELS)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from giant_dist.config import GiantConfig
 from giant_dist.data.profiles import ProfileBatch
 from giant_dist.models.factorisation import InnerProduct
 from giant_dist.models.narre import Narre
@@ -13,6 +14,11 @@ from giant_dist.ops import ragged
 
 class DocumentEncoder(ReviewConvolution):
     """A profile is one document, so the maximum over its windows is that over its reviews' maxima."""
+
+    def __init__(self, words: int, config: GiantConfig, bfloat16: bool) -> None:
+        super().__init__(words, config, bfloat16)
+        # Centring can cancel this bias whole. At zero, weight decay under Adam would then amplify rounding.
+        torch.nn.init.constant_(self.bias, 0.01)
 
     def forward(self, batch: ProfileBatch) -> Tensor:
         bags = batch.bags

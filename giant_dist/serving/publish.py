@@ -1,10 +1,12 @@
 """Logs a model folder to MLflow, as a model that `mlflow models serve` can run."""
 
+import io
 import logging
 import os
 import shutil
 import tempfile
 import warnings
+from contextlib import redirect_stderr
 from importlib.metadata import version
 from pathlib import Path
 
@@ -76,7 +78,8 @@ def publish_model(folder: Location, register: str | None) -> str:
             client.log_model_artifacts(model.model_id, f"{scratch}/logged")
             client.finalize_logged_model(model.model_id, "READY")
             if register:
-                return f"models:/{register}/{mlflow.register_model(model.model_uri, register).version}"
+                with redirect_stderr(io.StringIO()):  # It prints what is returned here.
+                    return f"models:/{register}/{mlflow.register_model(model.model_uri, register).version}"
         except (MlflowException, ImportError) as error:
             raise GiantError(f"MLflow cannot store the model: {' '.join(str(error).split())[:300]}") from None
     return str(model.model_uri)

@@ -56,6 +56,7 @@ class RatingTask:
             objective="valid_rmse",
             maximize=False,
             l2=settings.l2,
+            tolerance=1e-9,  # A network without a share ties at every step, and rounding must not choose.
         )
         self._shards = RowShards(splits.nodes, world)
         self.own, self.corners = self._shards.own, {"ids.weight": (self._shards.own.start, 0)}

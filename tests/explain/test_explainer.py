@@ -90,7 +90,8 @@ def test_the_default_suits_the_user_and_repeats_nothing(strap):
 
 def test_the_default_takes_the_verdicts_tone(strap):
     assert all("lovely" in quote.text for quote in quotes(strap, "default"))
-    assert all("awful" in quote.text for quote in quotes(strap, "default", positive=False)[:2])
+    against = " ".join(quote.text for quote in quotes(strap, "default", positive=False))
+    assert (against.count("awful"), against.count("lovely")) == (2, 0)
 
 
 def test_the_plain_methods(strap):

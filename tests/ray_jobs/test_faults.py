@@ -114,7 +114,7 @@ def test_an_out_that_a_node_has_but_does_not_share_is_refused_without_a_retry(cl
         pytest.skip("needs mount namespaces")
     own_disk = 'mount -t tmpfs own "$0" && mkdir -p "$0/model/unfinished/giant-dist-model" && exec "$@"'
     node = cluster.start_node(*isolate, "sh", "-c", own_disk, tmp_path)
-    driver = cluster.train(shop.folder, "--out", tmp_path / "model", *OPTIONS)
+    driver = cluster.train(shop.folder, "--out", tmp_path / "model", *OPTIONS, "--min-workers=2")
     assert driver.end() == 1
     node.kill()
     assert driver.printed.splitlines()[-1].startswith("error: node 127.0.0.2 does not see the --out")

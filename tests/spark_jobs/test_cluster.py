@@ -85,7 +85,7 @@ def test_a_cluster_that_loses_an_executor_gives_the_local_result(
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, env=environment) as job:
         assert any(line.startswith("Dividing the work") for line in job.stderr)
         # Wait until the executor holds shuffle output of the running step, so that its loss is felt.
-        (executor,) = workers[0].children()
+        executor = max(workers[0].children(), key=lambda child: child.create_time())
         shuffles = Path(executor.environ()["SPARK_EXECUTOR_DIRS"])
         while job.poll() is None and not any(shuffles.glob("*/*/shuffle_*.index")):
             time.sleep(0.02)

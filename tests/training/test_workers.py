@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import sys
+import zlib
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -120,7 +121,18 @@ def scenarios(folder, world):
             held["error"] = str(error)
         (folder / f"held-{world.rank}.json").write_text(json.dumps(held))
     for seed in range({1: 3, 2: 1, 3: 0}[size]):
-        train(folder, f"full-{size}-{seed}", world, "shop", "model=giant", "k=6", f"seed={seed}", base=())
+        train(
+            folder,
+            f"full-{size}-{seed}",
+            world,
+            "shop",
+            "model=giant",
+            "k=6",
+            "ranker=lightgcn",
+            "explanation_sample=0",
+            f"seed={seed}",
+            base=(),
+        )
     if size == 2:
         train(folder, "moved", world, "awkward", *BROKEN, "layout=ddp", stop_after=26)
     if size == 1:
@@ -164,7 +176,7 @@ def numbers_in(value):
             for each in (value.values() if isinstance(value, dict) else value)
             for number in numbers_in(each)
         ]
-    return [value]
+    return [zlib.crc32(value.encode()) if isinstance(value, str) else value]
 
 
 def assert_same_model(one, other):
