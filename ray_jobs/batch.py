@@ -43,7 +43,15 @@ def _on_this_node(folder: Location, name: str) -> Location:
 
 
 def _remove_copies(name: str) -> None:
-    shutil.rmtree(Path(tempfile.gettempdir(), name), ignore_errors=True)
+    """From every node that is still there."""
+    remove = ray.remote(num_cpus=0)(
+        lambda: shutil.rmtree(Path(tempfile.gettempdir(), name), ignore_errors=True)
+    )
+    with suppress(RayError):
+        nodes = [
+            NodeAffinitySchedulingStrategy(node["NodeID"], False) for node in ray.nodes() if node["Alive"]
+        ]
+        ray.get([remove.options(scheduling_strategy=node).remote() for node in nodes], timeout=60)
 
 
 @lru_cache(1)
@@ -86,15 +94,5 @@ def write_on_ray(workers: int | None, batch: Batch, parts: list[int]) -> Iterato
                     raise GiantError(row["error"])
                 yield row
         finally:
-            with suppress(RayError):
-                nodes = (
-                    NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-                    for node in ray.nodes()
-                    if node["Alive"]
-                )
-                remove = ray.remote(num_cpus=0)(_remove_copies)
-                if not all(folder.is_local for folder in node_files(batch)):
-                    ray.get(
-                        [remove.options(scheduling_strategy=node).remote(copies) for node in nodes],
-                        timeout=60,
-                    )
+            if not all(folder.is_local for folder in node_files(batch)):
+                _remove_copies(copies)

@@ -19,7 +19,7 @@ def ui(
 ) -> None:
     """Compare runs in MLflow's UI, served on this machine only."""
     from giant_dist.formats.storage import Location
-    from giant_dist.training.mlflow_run import DATABASE, OFFLINE, sqlite_uri
+    from giant_dist.training.mlflow_store import DATABASE, OFFLINE, sqlite_uri
 
     uri = os.environ.get("MLFLOW_TRACKING_URI", "") if folder == "." else ""
     if uri.startswith(("http://", "https://")):

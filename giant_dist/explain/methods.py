@@ -32,29 +32,17 @@ Choice = list[tuple[int, str]]
 
 
 def default(reader: Reader, question: Question) -> Choice:
-    sentences, user, like_minded, arrays = (
-        question.sentences,
-        question.words,
-        question.like_minded,
-        reader.arrays,
-    )
+    sentences, user, arrays = question.sentences, question.words, reader.arrays
     gains = foretell.word_gains(sentences.bag, user, arrays["word_share"])
     liked, sign = arrays["review_liked"][sentences.review], 1 if question.positive else -1
     merit = foretell.merits(question.allowed, sentences.tone, liked, sentences.flaws, sentences.length, sign)
-    words = sentences.words
+    words, like_minded = sentences.words, question.like_minded
     chosen = foretell.choose(
         gains, merit, like_minded, sentences.review, words.values, words.offsets, SENTENCES
     )
-    return [
-        (
-            at,
-            MARKS_ITEM
-            if turn == SENTENCES - 1 or not user.reviews
-            else LIKE_MINDED
-            if like_minded[at]
-            else SUITS_USER,
-        )
-        for turn, at in enumerate(chosen)
+    personal = chosen[: SENTENCES - 1] if user.reviews else []
+    return [(at, LIKE_MINDED if like_minded[at] else SUITS_USER) for at in personal] + [
+        (at, MARKS_ITEM) for at in chosen[len(personal) :]
     ]
 
 

@@ -79,6 +79,7 @@ def cluster_map(centroids: np.ndarray, topics: list[dict[str, Any]]) -> str:
         c=np.arange(len(topics)) % 20,
         cmap="tab20",
         alpha=0.45,
+        clip_on=False,
     )
     for row, place in zip(topics[:LABELLED_TOPICS], places, strict=False):
         label = f"{row['topic']}\n{', '.join(row['words'][:3])}"

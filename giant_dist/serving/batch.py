@@ -86,7 +86,8 @@ Engine = Callable[[Batch, Answers, list[int]], Iterator[object]]
 def write_in_process(batch: Batch, answers: Answers, parts: list[int]) -> Iterator[object]:
     with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
         if not (query := node_files(batch)[1]).is_local:
-            query.copy_to(query := Location.of(scratch))
+            query.copy_to(Location.of(scratch))
+            query = Location.of(scratch)
         yield from map(PartWriter(batch, answers, query), parts)
 
 

@@ -15,7 +15,7 @@ from giant_dist.formats.folder import MANIFEST
 from giant_dist.formats.model import MODEL
 from giant_dist.formats.storage import Location
 from giant_dist.training.mlflow_courier import open_experiment
-from giant_dist.training.mlflow_run import OFFLINE, artifact_root, experiment_name, tracking_uri
+from giant_dist.training.mlflow_store import OFFLINE, artifact_root, experiment_name, tracking_uri
 
 _PACKAGE = Path(__file__).parents[1]
 _NEEDS = ("mlflow", "numba", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl")

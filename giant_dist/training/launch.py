@@ -14,7 +14,8 @@ from giant_dist.formats.folder import MANIFEST, Kind, Manifest, Output
 from giant_dist.formats.model import CURVES, METRICS, MODEL
 from giant_dist.formats.storage import Location, digest
 from giant_dist.training.job import Job, Runner, run_in_process
-from giant_dist.training.mlflow_run import MlflowRun, Record, artifact_root, as_texts, tracking_uri
+from giant_dist.training.mlflow_run import MlflowRun, Record, as_texts
+from giant_dist.training.mlflow_store import artifact_root, tracking_uri
 from giant_dist.training.rankers import candidates
 from giant_dist.training.tracking import ConsoleTracker
 

@@ -102,7 +102,9 @@ def open_experiment(uri: str, name: str, artifact_root: str | None) -> tuple[Any
     if client.get_experiment_by_name(name) is None:
         try:
             # Without the tag, the UI opens on its pages for language models.
-            client.create_experiment(name, artifact_root, {"mlflow.experimentKind": "custom_model_development"})
+            client.create_experiment(
+                name, artifact_root, {"mlflow.experimentKind": "custom_model_development"}
+            )
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise

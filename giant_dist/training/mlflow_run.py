@@ -5,12 +5,11 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,11 +17,7 @@ from giant_dist.console import say
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
 from giant_dist.training import mlflow_courier
-
-DATABASE = "mlflow.db"
-EXPERIMENT = "giant-dist"
-OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
-"""Without these MLflow contacts outside addresses. A user's own values win."""
+from giant_dist.training.mlflow_store import OFFLINE, experiment_name
 
 # MLflow's own retries take minutes. Whatever fails is sent again later anyway.
 _IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
@@ -30,59 +25,6 @@ _WAIT_SECONDS = 20
 """The longest that a command waits for MLflow, at its start and at its end."""
 _SAVE_SECONDS = 5
 _SEND_SECONDS = 1
-
-
-def sqlite_uri(database: Location) -> str:
-    return "sqlite:///" + database.path.replace("%", "%25").replace("?", "%3F")
-
-
-def experiment_name() -> str:
-    return os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
-
-
-def artifact_root(uri: str, folder: Location) -> str | None:
-    """A database has no place for files, and MLflow would take the working directory."""
-    return None if uri.startswith("http") else str(folder / "mlruns")
-
-
-@contextmanager
-def tracking_uri(folder: Location) -> Iterator[str]:
-    """`MLFLOW_TRACKING_URI`, else the database in `folder`."""
-    database = folder / DATABASE
-    if uri := os.environ.get("MLFLOW_TRACKING_URI"):
-        yield uri
-    elif folder.url.endswith(":/"):
-        raise GiantError(
-            f"{DATABASE} goes beside --out: name a folder in the bucket, or set MLFLOW_TRACKING_URI"
-        )
-    elif folder.is_local:
-        folder.mkdir()
-        yield sqlite_uri(database)
-    else:
-        # SQLite cannot work in an object store, so it works on a copy.
-        with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
-            copy = Location.of(scratch) / DATABASE
-            before = _download(database, copy)
-            try:
-                yield sqlite_uri(copy)
-            finally:
-                if _version(database) != before:
-                    database = folder / f"mlflow-{time.time_ns()}.db"
-                    say(f"another run wrote {DATABASE} meanwhile, so this one is in {database}")
-                if copy.exists():
-                    copy.copy_to(database)
-
-
-def _version(database: Location) -> tuple[int | None, int | None]:
-    info = database.info()
-    return info.mtime_ns, info.size
-
-
-def _download(database: Location, copy: Location) -> tuple[int | None, int | None]:
-    version = _version(database)
-    if database.exists():
-        database.copy_to(copy)
-    return version
 
 
 def _flat_metrics(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

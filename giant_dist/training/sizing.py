@@ -114,9 +114,13 @@ class Sizing:
                 _BIAS_BYTES_PER_REVIEW * self._reviews / self._workers + 100 * self._counts["items"]
             )
             needs["GIANT" if self._config.model == "giant" else self._config.model] = self._giant()
-        needs["Evaluating"] = self._need(2 * shard + 40 * self._counts["kept"] / self._workers, shard)
-        quoting = (25 * self._reviews + 0.8 * GB) * self._explains
-        needs["Writing the model"] = self._need(3 * _NAME_BYTES_PER_NODE * self._nodes + quoting)
+        scoring = 2 * shard + 40 * self._counts["kept"] / self._workers
+        needs["Evaluating"] = self._need(scoring, shard)
+        # The leader gathers the texts while it still holds what it scored with, and then the names.
+        quoting = (scoring + 100 * self._reviews + 0.8 * GB) * self._explains
+        needs["Writing the model"] = self._need(
+            max(3 * _NAME_BYTES_PER_NODE * self._nodes + quoting / 3, quoting)
+        )
         return needs
 
     def peak(self, sharing: int = 1) -> Need:

@@ -3,7 +3,7 @@
 import re
 from urllib.parse import urlsplit
 
-from giant_dist.training.mlflow_run import OFFLINE
+from giant_dist.training.mlflow_store import OFFLINE
 from ray_jobs.cluster import PRIVATE
 from tests.infra.deployment import CLUSTERS, DOCKERFILE, JOBS, ROOT, SERVICES, SPARK, groups, limits, of_kind
 
