@@ -122,15 +122,15 @@ def _prepare(batch: Batch, answers: Answers, query: Arrays, search: SearchKind) 
     if columns and not ranker.links and (search == "approximate" or (search == "auto" and large)):
         import faiss
 
-        from giant_dist.serving.index import build_index
+        from giant_dist.serving.index import WORTHWHILE_SHARE, build_index
 
         with stage("Building a search index") as progress:
-            index, recall = build_index(ranker, answers.reviewed, batch.lists.k)
-            (folder / _INDEX).write_bytes(faiss.serialize_index(index).data)
-            progress.note = (
-                f"it finds {recall:.1%} of the exact top {batch.lists.k}; --search exact finds all"
-            )
-        facts = {"search": "approximate", "recall": f"{recall:.4f}"}
+            progress.note = "none is both accurate and faster, so the search is exact"
+            most_share, k = WORTHWHILE_SHARE if search == "auto" else 1, batch.lists.k
+            if built := build_index(ranker, answers.reviewed, k, most_share):
+                (folder / _INDEX).write_bytes(faiss.serialize_index(built[0]).data)
+                progress.note = f"it finds {built[1]:.1%} of the exact top {k}; --search exact finds all"
+                facts = {"search": "approximate", "recall": f"{built[1]:.4f}"}
     (batch.work / _READY).write_json(facts)
 
 

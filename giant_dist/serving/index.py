@@ -12,14 +12,17 @@ from giant_dist.models.ranker import Ranker
 
 WANTED_RECALL = 0.98
 SAMPLE_USERS = 500
+WORTHWHILE_SHARE = 1 / 16
+"""Of the lists. Scanning them is several times slower, item for item, than exact search's matrix product."""
 _TRAINING_POINTS_PER_LIST = 40
 _ITEMS_PER_ADDITION = 1 << 20
 
 
-def build_index(ranker: Ranker, reviewed: Ragged, k: int) -> tuple[Any, float]:
+def build_index(ranker: Ranker, reviewed: Ragged, k: int, most_share: float) -> tuple[Any, float] | None:
     """An inverted file that probes as few lists as give `WANTED_RECALL`, and its recall of the exact top `k`.
 
-    The recall is measured on other users than the probes were chosen with.
+    The recall is measured on other users than the probes were chosen with. None if that would take more than
+    `most_share` of the lists.
     """
     items = ranker.searched.item_vectors
     lists = max(int(len(items) ** 0.5), 1)
@@ -40,4 +43,6 @@ def build_index(ranker: Ranker, reviewed: Ragged, k: int) -> tuple[Any, float]:
     )
     while index.nprobe < lists and recall(*choosing) < WANTED_RECALL:
         index.nprobe = index.nprobe * 3 // 2 + 1
+        if min(index.nprobe, lists) > most_share * lists:
+            return None
     return index, recall(*checking)

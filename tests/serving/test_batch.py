@@ -108,7 +108,8 @@ def test_an_index_reports_the_recall_that_it_has():
         Ragged(users[:0], 0 * np.arange(2001)),
     )
     seen = Ragged(np.sort(ranker.best(users, 3, nothing)).ravel(), offsets_of(np.full(2000, 3)))
-    index, recall = build_index(ranker, seen, 10)
+    index, recall = build_index(ranker, seen, 10, 1)
+    assert build_index(ranker, seen, 10, (index.nprobe - 1) / index.nlist) is None
     exact, found = (each.best(users, 10, seen) for each in (ranker, replace(ranker, index=index)))
     assert index.nprobe < index.nlist / 3
     assert (
