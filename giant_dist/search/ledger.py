@@ -62,6 +62,9 @@ class Ledger:
             if trial.outcome != "running" and not contends:
                 self.work_of(trial).delete()
 
+    def forget(self) -> None:
+        self._folder.delete()
+
     def next_trial(self, most: int) -> Trial | None:
         """An interrupted one, else a new one, until there are `most` or every combination has been tried."""
         if self._interrupted:

@@ -108,6 +108,7 @@ class Search:
 
         ledger, run = self.ledger, self._run
         if not ledger.finished:
+            ledger.forget()  # The same command then tries them again.
             raise GiantError(f"every trial failed, the first with: {ledger.trials[0].error}")
         winner = ledger.winner()
         say(f"Trial {winner.number} wins by the objective `{ledger.objective.name}`: {self.describe(winner)}")
