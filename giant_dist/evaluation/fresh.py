@@ -47,7 +47,7 @@ class FreshRows:
         keys = np.sort(pair_key(rows, self.items[item])[self.items[item] != UNKNOWN])
         sample = fixed_sample(len(users), RANKED_USERS)
         wanted, known = (
-            Ragged.grouped(keys.astype(np.int32), keys >> 32, len(users)).take(sample),
+            Ragged.of_keys(keys, len(users)).take(sample),
             self.users[users[sample]],
         )
         reviewed = self._answers.reviewed.take(known)

@@ -1,5 +1,6 @@
 """A trained model beside its baselines: the content of `metrics.json`."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -78,13 +79,16 @@ class Scorer:
 
     def scores(self, split: str) -> Scores:
         """The model's, on a split that has rows."""
-        rows, (test, nodes) = getattr(self._splits, split), self._ranking_test(split)
+        return self._scores(getattr(self._splits, split), *self._ranking_test(split))
+
+    def _scores(self, rows: Rows, test: RankingTest, nodes: Arrays) -> Scores:
         return (
             (self._errors(self._rater, rows) if self._rater else {})
             | test.scores(**nodes, links=self._links)
             | self._sampled(rows)
         )
 
+    @cached_property
     def mean_prediction(self) -> float | None:
         splits = self._splits
         sample = splits.train[splits.world.sample(len(splits.train), MEAN_PREDICTION_SAMPLE)]
@@ -92,7 +96,7 @@ class Scorer:
 
     def verdicts(self, most: int) -> tuple[Rows, np.ndarray]:
         """A sample of the last split that has rows, and whether each rating reaches the mean prediction."""
-        splits, world, mean = self._splits, self._splits.world, self.mean_prediction()
+        splits, world, mean = self._splits, self._splits.world, self.mean_prediction
         rows = splits.test if splits.counts["test"] else splits.valid
         rows = rows[world.sample(len(rows), most)]
         positive = (
@@ -112,8 +116,8 @@ class Scorer:
                 errors = self._errors(self._of_rater(biases), getattr(splits, split))
                 baselines.setdefault("biases", {})[split] = on_all(errors)
             test, nodes = self._ranking_test(split)
+            sizes = {"rows": splits.counts[split], "ranked_users": len(test.users)}
+            metrics[split] = on_all(self._scores(getattr(splits, split), test, nodes)) | sizes
             nodes["reviews"] *= test.nodes >= splits.users  # An unknown user gets the popular items.
             baselines["popularity"][split] = on_all(test.scores(**nodes, links=None))
-            sizes = {"rows": splits.counts[split], "ranked_users": len(test.users)}
-            metrics[split] = on_all(self.scores(split)) | sizes
         return metrics

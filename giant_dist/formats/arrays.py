@@ -92,6 +92,11 @@ class Ragged:
         return cls(values, offsets_of(np.bincount(rows, minlength=count)))
 
     @classmethod
+    def of_keys(cls, keys: np.ndarray, count: int) -> "Ragged":
+        """From the sorted `pair_key`s of rows and their values."""
+        return cls.grouped(keys.astype(np.int32), keys >> 32, count)
+
+    @classmethod
     def concatenated(cls, parts: Sequence["Ragged"]) -> "Ragged":
         lengths = np.concatenate([part.lengths for part in parts])
         return cls(np.concatenate([part.values for part in parts]), offsets_of(lengths))

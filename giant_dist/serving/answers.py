@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from giant_dist.data.hashing import pair_key
 from giant_dist.errors import GiantError
@@ -35,7 +36,7 @@ class Lists:
 def _united(one: Ragged, other: Ragged) -> Ragged:
     """Each row's values from both, sorted."""
     keys = np.sort(np.concatenate([pair_key(rows.owners, rows.values) for rows in (one, other)]))
-    return Ragged.grouped(keys.astype(np.int32), keys >> 32, len(one))
+    return Ragged.of_keys(keys, len(one))
 
 
 class Answers:
@@ -67,12 +68,10 @@ class Answers:
 
     def exclusions(self, user_ids: pa.Array, pairs: tuple[pa.Array, pa.Array]) -> Ragged:
         """For each of the distinct `user_ids`, its items among the ids of `pairs`."""
-        import pyarrow.compute as pc
-
         rows = pc.index_in(pairs[0].cast(user_ids.type), user_ids).fill_null(UNKNOWN).to_numpy()
         items = self.items.find_all(pairs[1])
         keys = np.unique(pair_key(rows, items)[np.minimum(rows, items) != UNKNOWN])
-        return Ragged.grouped(keys.astype(np.int32), keys >> 32, len(user_ids))
+        return Ragged.of_keys(keys, len(user_ids))
 
     def recommend(
         self,

@@ -96,7 +96,7 @@ def train_model(
         stages = Stages(job, world, tracker)
         scorer, quoting = _scorer(stages), quoting_arrays(stages, vectors)
         metrics["measured"] = "before the model was refitted on all rows"
-    mean = scorer.mean_prediction()
+    mean = scorer.mean_prediction
     del scorer
     release_freed_memory()
     tracker.end("")
