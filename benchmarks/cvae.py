@@ -8,8 +8,9 @@ import numpy as np
 import torch
 import typer
 
-from benchmarks.harness import seconds_per_step, show, workshop
+from benchmarks.harness import seconds_per_step, workshop
 from benchmarks.plain_cvae import PlainCvae, dense_rows
+from benchmarks.processes import show
 from giant_dist.configure import build_config
 from giant_dist.data.rows import Rows, Splits
 from giant_dist.parallel.world import ALONE

@@ -6,11 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from giant_dist.data.hashing import pair_key
 from giant_dist.data.rows import Rows, Splits
-from giant_dist.formats.arrays import offsets_of
 from giant_dist.formats.dataset import DATASET, MAX_WORDS, SCHEMAS, SPLITS
 from giant_dist.formats.folder import Output
+from giant_dist.formats.ragged import offsets_of, pair_key
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import ALONE, World
 

@@ -15,8 +15,9 @@ import typer
 
 from benchmarks import giant, lightgcn
 from benchmarks.generated import generated_splits, write_generated
-from benchmarks.harness import seconds_per_step, show
+from benchmarks.harness import seconds_per_step
 from benchmarks.plain_lightgcn import csr_matrix
+from benchmarks.processes import show
 from giant_dist.configure import build_config
 from giant_dist.data.graph import Graph
 from giant_dist.data.rows import Splits

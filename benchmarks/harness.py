@@ -1,8 +1,6 @@
 """What the training benchmarks share."""
 
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +13,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from benchmarks.processes import giant_dist
 from giant_dist.configure import build_config
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location
@@ -76,19 +75,8 @@ def seconds_per_step(step: Callable[[int], object], seconds: float = 10, warm_up
     return median(rounds)
 
 
-def show(label: str, value: str) -> None:
-    print(f"{label:<58}{value}", flush=True)
-
-
-def timed_command(*arguments: str) -> float:
-    """Seconds that `giant-dist ARGUMENTS` takes in a new process."""
-    started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "giant_dist.cli", *arguments], check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
 def timed_training(dataset: str, *options: str) -> tuple[float, dict]:
     """The seconds of a whole `giant-dist train` into a new folder, and its metrics."""
     with tempfile.TemporaryDirectory() as folder:
-        seconds = timed_command("train", dataset, "--out", f"{folder}/model", *options)
+        seconds = giant_dist("train", dataset, "--out", f"{folder}/model", *options).seconds
         return seconds, Location.of(f"{folder}/model/metrics.json").read_json()

@@ -10,12 +10,14 @@ import numpy as np
 import typer
 
 from benchmarks import plain_lightgcn as plain
-from benchmarks.harness import seconds_per_step, show, timed_training, workshop
+from benchmarks.harness import seconds_per_step, timed_training, workshop
+from benchmarks.processes import show
 from giant_dist.config import Config
 from giant_dist.configure import build_config
 from giant_dist.data.graph import Graph
 from giant_dist.data.rows import Splits
-from giant_dist.evaluation.ranking import CUTOFF, OBJECTIVE, RankingTest
+from giant_dist.evaluation.metrics import CUTOFF, OBJECTIVE
+from giant_dist.evaluation.ranking import RankingTest
 from giant_dist.parallel.snapshots import Snapshot, read_nodes
 from giant_dist.training.lightgcn_task import LightGCNTask
 from giant_dist.training.loop import Trainer

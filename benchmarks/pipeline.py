@@ -13,7 +13,8 @@ from typing import Annotated
 
 import typer
 
-from benchmarks.harness import on_workers, show
+from benchmarks.harness import on_workers
+from benchmarks.processes import show
 from giant_dist.configure import build_config
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.storage import Location

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from giant_dist.formats.arrays import Arrays, Ragged
+from giant_dist.formats.arrays import Arrays
+from giant_dist.formats.ragged import Ragged
 from giant_dist.models.review_encoder import WIDTHS, ReviewEncoder
 from giant_dist.training.giant_task import GiantTask
 

@@ -1,6 +1,6 @@
 """Time and memory of preprocessing, beside a pandas script and against the size of the input.
 
-    python benchmarks/preprocess.py WORK_FOLDER [--small FILE] [--large 20000000] [--repeats 3]
+    python -m benchmarks.preprocess WORK_FOLDER [--small FILE] [--large 20000000] [--repeats 3]
 
 Every figure is of a whole command in a new process, Spark's start included. The synthetic files stay in
 the work folder for the next run.
@@ -10,10 +10,8 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,9 +20,10 @@ from typing import Annotated
 import psutil
 import typer
 
+from benchmarks.processes import GB, giant_dist, python
+
 ROOT = Path(__file__).parents[1]
 AMAZON_2023_REVIEWS = 571_500_000
-GB = 1e9
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,6 @@ class Run:
     seconds: float
     stages: dict[str, float]
     peak_memory_bytes: int
-    """The resident sets of all its processes, added up: what they share counts more than once."""
     peak_disk_bytes: int
     dataset_bytes: int
     counts: dict[str, int]
@@ -50,26 +48,17 @@ def folder_bytes(folder: Path) -> int:
 def measure(script: str, *arguments: object, out: Path) -> Run:
     shutil.rmtree(out, ignore_errors=True)
     os.sync()  # No run pays for the writes of the one before it.
-    memory = disk = 0
-    with tempfile.TemporaryFile("a+") as log, tempfile.TemporaryDirectory(dir=out.parent) as shuffle:
-        started = time.perf_counter()
-        command = [sys.executable, str(ROOT / script), *map(str, arguments), str(out)]
-        process = subprocess.Popen(command, stderr=log, env=os.environ | {"SPARK_LOCAL_DIRS": shuffle})
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                parent = psutil.Process(process.pid)
-                memory = max(memory, sum(p.memory_info().rss for p in [parent, *parent.children(True)]))
-            disk = max(disk, folder_bytes(out) + folder_bytes(Path(shuffle)))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.5)
-        seconds = time.perf_counter() - started
-        log.seek(0)
-        said = log.read()
-    if process.returncode:
-        sys.exit(said)
-    stages = {name: float(took) for name, took in re.findall(r"^([^:\n]+).* \(([\d.]+) s\)$", said, re.M)}
+    disk = [0]
+    with tempfile.TemporaryDirectory(dir=out.parent) as shuffle:
+
+        def watch() -> None:
+            disk.append(folder_bytes(out) + folder_bytes(Path(shuffle)))
+
+        took = python(ROOT / script, *arguments, out, watch=watch, SPARK_LOCAL_DIRS=shuffle)
+    lines = re.findall(r"^([^:\n]+).* \(([\d.]+) s\)$", took.said, re.M)
+    stages = {name: float(seconds) for name, seconds in lines}
     counts = json.loads((out / "manifest.json").read_text())["counts"]
-    return Run(seconds, stages, memory, disk, folder_bytes(out), counts)
+    return Run(took.seconds, stages, took.peak_bytes, max(disk), folder_bytes(out), counts)
 
 
 def preprocess(raw: Path, out: Path) -> Run:
@@ -78,8 +67,7 @@ def preprocess(raw: Path, out: Path) -> Run:
 
 def synthesize(work: Path, reviews: int) -> Path:
     raw = work / f"raw-{reviews}"
-    command = [sys.executable, ROOT / "spark_jobs/synthesize.py", "--reviews", str(reviews), "--out", raw]
-    subprocess.run(command, check=True, capture_output=True)
+    giant_dist("synthesize", "--reviews", reviews, "--out", raw)
     return raw
 
 

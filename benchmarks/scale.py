@@ -13,11 +13,12 @@ import numpy as np
 import torch
 import typer
 
-from benchmarks.harness import on_workers, seconds_per_step, show, workshop
+from benchmarks.harness import on_workers, seconds_per_step, workshop
+from benchmarks.processes import show
 from giant_dist.data.hashing import fixed_sample
-from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.ragged import Ragged
 from giant_dist.models.prior import SAMPLE_NODES, fit_prior
-from giant_dist.models.scoring import Ranker
+from giant_dist.models.ranker import Ranker
 from giant_dist.parallel.world import World
 from giant_dist.training.loop import Trainer
 from spark_jobs.corpus import TASTES, taste_of
@@ -62,9 +63,7 @@ def tastes_learnt(_: World, dataset: str) -> tuple[str, float, float, float]:
         run, started = stages(), time.perf_counter()
         result, seconds = run.ranker, time.perf_counter() - started
         users = fixed_sample(run.splits.users, 2000)
-        best, _scores = Ranker(*(result[name] for name in Ranker.__annotations__)).rank(
-            users, 20, run.splits.items_by_user("train").take(users)
-        )
+        best, _scores = Ranker.of_arrays(result).rank(users, 20, run.training_items.take(users))
         user_ids, item_ids = (
             Ragged.of_bytes(run.dataset.table(f"{side}s")[f"{side}_id"]) for side in ("user", "item")
         )

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 import numpy as np
 import pyarrow.parquet as pq
 import typer
-from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import seconds_per_step, show, timed_command
+from benchmarks.harness import seconds_per_step
+from benchmarks.processes import giant_dist, show
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.formats.storage import Location
 from giant_dist.models.ranker import Ranker
@@ -32,8 +32,7 @@ def one_user(model: str) -> None:
         "ten explained items: median, 99th percentile",
         "{:.1f} ms, {:.1f} ms".format(*np.percentile(seconds[1:], [50, 99])),
     )
-    show("  the first 20 requests, while few items are cached", f"{np.median(seconds[1:21]):.1f} ms")
-    cold = [timed_command("recommend", model, "--user", user) for user in users[:3]]
+    cold = [giant_dist("recommend", model, "--user", user).seconds for user in users[:3]]
     show("the one-user command from a cold start", f"{np.median(cold):.2f} s")
 
 
@@ -43,9 +42,7 @@ def against_implicit(answers: Answers, users: np.ndarray) -> None:
 
     whole, seen = answers.ranker, answers.reviewed.take(users)
     ranker = Ranker(whole.user_vectors, whole.item_vectors, whole.user_reviews, whole.item_reviews)
-    liked = sparse.csr_matrix(
-        (np.ones(len(seen.values), np.float32), seen.values, seen.offsets), (len(users), len(answers.items))
-    )
+    liked = seen.matrix(np.ones(len(seen.values), np.float32), len(answers.items))
     with threadpool_limits(1, "blas"):  # As its manual asks.
         peer = AlternatingLeastSquares(whole.item_vectors.shape[1])
         peer.user_factors, peer.item_factors = np.array(whole.user_vectors), np.array(whole.item_vectors)
@@ -65,10 +62,9 @@ def batch_command(model: str, user_ids: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         Location.of(f"{folder}/users").write_bytes("\n".join(user_ids).encode())
         for option in ("--no-explain", "--explain"):
-            seconds = timed_command(
-                "recommend", model, "--users", f"{folder}/users", option, "--out", f"{folder}/{option}"
-            )
-            pairs = pq.read_metadata(f"{folder}/{option}").num_rows
+            ids, out = f"{folder}/users", f"{folder}/{option}"
+            seconds = giant_dist("recommend", model, "--users", ids, option, "--out", out).seconds
+            pairs = pq.read_metadata(out).num_rows
             show(
                 f"all of recommend --users {option}, {pairs:,} pairs",
                 f"{seconds:.1f} s, {pairs / seconds:,.0f} pairs/s",

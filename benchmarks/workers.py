@@ -11,7 +11,8 @@ from statistics import median
 import psutil
 import typer
 
-from benchmarks.harness import on_workers, show
+from benchmarks.harness import on_workers
+from benchmarks.processes import show
 from giant_dist.configure import build_config
 from giant_dist.data.graph import Graph
 from giant_dist.formats.dataset import Dataset

@@ -258,17 +258,10 @@ class Config:
     def parameters(self) -> dict[str, Any]:
         """Flat settings for a tracker. The trained model's own go by their plain names."""
         own = SECTIONS[self.model]
-        used = (
-            {own}
-            if self.model in RANKING_MODELS
-            else {"lightgcn", "linear", SECTIONS[self.ranker]} - {"giant"}
-        )
-        used |= {own} if self.model in RATING_NETWORKS else set()
-        flat = (
-            (key, value)
-            for key, value in flatten(asdict(self))
-            if "." not in key or key.split(".")[0] in used
-        )
+        used = set() if self.model in ("auto", "biases") else {own}
+        if self.model not in RANKING_MODELS:
+            used |= {"lightgcn", "linear", SECTIONS[self.ranker]} - {"giant"}
+        flat = [(key, value) for key, value in flatten(asdict(self)) if key.rpartition(".")[0] in {"", *used}]
         return {key.removeprefix(f"{own}."): value for key, value in flat}
 
 

@@ -27,6 +27,10 @@ class Setting(NamedTuple):
     name: str
     kind: Any
 
+    @property
+    def value(self) -> Any:
+        return getattr(self.owner, self.name)
+
 
 def build_config(
     preset: str | None = None, file: str | None = None, assignments: Iterable[str] = ()

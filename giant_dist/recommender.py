@@ -80,13 +80,12 @@ class Recommender:
         user, item = answers.users.find(str(user_id)), answers.items.find(str(item_id))
         if item == UNKNOWN:
             raise GiantError(f"the model has no item {item_id!r}")
-        row: dict[str, Any] = self.predict_table([(user_id, item_id)], explain=True, parts=True).to_pylist()[
-            0
-        ]
-        row["recommended"] = bool(answers.verdicts(*np.array([[user], [item]]))[0]) if answers.rater else None
-        row["user_topic"], row["item_topic"] = [], []
-        if explainer := answers.explainer:
-            row["user_topic"], row["item_topic"] = map(explainer.words_of, explainer.topics(user, item))
+        row: dict[str, Any]
+        (row,) = self.predict_table([(user_id, item_id)], explain=True, parts=True).to_pylist()
+        users, items, explainer = np.array([user]), np.array([item]), answers.explainer
+        row["recommended"] = bool(answers.verdicts(users, items)[0]) if answers.rater else None
+        for side, numbers in (("user", users), ("item", items)):
+            row[f"{side}_topic"] = explainer.words_of(explainer.topics(side, numbers)[0]) if explainer else []
         return row
 
     def topics(self) -> list[dict[str, Any]]:
@@ -120,7 +119,7 @@ class Recommender:
         answers, lists = self._answers, Lists.of(k, explained=explain)
         for start in range(0, len(self), size := ROWS_PER_CHUNK // k):
             users = np.arange(start, min(start + size, len(self)))
-            yield answers.recommend(answers.users.take(users).strings(), users, lists, answers.ranker)
+            yield answers.recommend(answers.users.texts(users), users, lists, answers.ranker)
 
     def predict_table(self, pairs: Any, explain: bool = False, parts: bool = False) -> pa.Table:
         """`predict`, as an Arrow table."""

@@ -74,7 +74,7 @@ def _write(rows: dict[str, Any], batch: Batch, copies: str) -> dict[str, Any]:
     return {"error": [""]}
 
 
-def write_on_ray(workers: int | None, batch: Batch, parts: list[int]) -> Iterator[object]:
+def write_on_ray(workers: int | None, batch: Batch, _: Answers, parts: list[int]) -> Iterator[object]:
     """Without a number of `workers`, one for each CPU of the cluster."""
     memo = batch.work / "copies.json"
     if not memo.exists():  # A resumed job finds the copies that a killed one left.

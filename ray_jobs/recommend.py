@@ -1,6 +1,5 @@
 """The batch command: `giant-dist recommend --all`, or `ray job submit -- python -m ray_jobs.recommend`."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,8 +8,7 @@ from typer import Argument, Option
 from giant_dist.console import run_command
 
 if TYPE_CHECKING:
-    from giant_dist.serving.answers import Answers
-    from giant_dist.serving.batch import Batch
+    from giant_dist.serving.batch import Engine
 
 ModelFolder = Annotated[str, Argument(metavar="MODEL", help="A folder written by train.")]
 K = Annotated[int, Option("-k", help="Items for each user.")]
@@ -26,25 +24,18 @@ Search = Annotated[
 Workers = Annotated[int | None, Option(min=1, max=4096, help="Processes under Ray Data. 1 needs no Ray.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result at --out.")]
 
-EXPLAINED_IN_PROCESS = 200_000
-"""Ranking uses every core as it is. With fewer pairs to explain, Ray would not repay its start."""
 
-
-def _engine(workers: int | None, batch: "Batch", answers: "Answers", parts: list[int]) -> Iterator[object]:
+def _engine(workers: int | None) -> "Engine":
+    """One process already uses every core, so on one machine Ray runs only if it is asked for."""
     from ray_jobs.cluster import in_cluster
 
-    explained = len(parts) * batch.users_per_part * (batch.lists.explain_top or 0)
-    if (
-        in_cluster()
-        or (workers or 1) > 1
-        or (not workers and answers.explainer and explained > EXPLAINED_IN_PROCESS)
-    ):
+    if in_cluster() or (workers or 1) > 1:
         from ray_jobs.batch import write_on_ray
 
-        return write_on_ray(workers, batch, parts)
+        return partial(write_on_ray, workers)
     from giant_dist.serving.batch import write_in_process
 
-    return write_in_process(batch, answers, parts)
+    return write_in_process
 
 
 def recommend(
@@ -82,7 +73,7 @@ def recommend(
         read_ids(candidates, "item") if candidates else None,
         pair_ids(read_pairs(exclude)) if exclude else None,
     )
-    write_batch(Location.of(model), answers, query, lists, search, out, overwrite, partial(_engine, workers))
+    write_batch(Location.of(model), answers, query, lists, search, out, overwrite, _engine(workers))
 
 
 if __name__ == "__main__":

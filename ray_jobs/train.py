@@ -28,7 +28,7 @@ def train_with(
 def _estimate(dataset: str, config: "Config", workers: int) -> str:
     from giant_dist.formats.dataset import Dataset
     from giant_dist.training.launch import settle
-    from giant_dist.training.sizing import report
+    from giant_dist.training.planning import report
 
     data = Dataset.open(dataset)
     return report(data.manifest["counts"], settle(config, data), workers)

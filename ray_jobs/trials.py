@@ -135,7 +135,7 @@ def run_trials(request: Request, gpu_share: float, parallel: int | None, search:
     for name in ("ray.tune", "ray.air"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     with connect(request.workers), patch.dict(os.environ, _QUIET):
-        with ConsoleTracker(lambda *_: None) as tracker:
+        with ConsoleTracker() as tracker:
             slot = replace(find_room(request, base.config.device, tracker).slot, cores=1)
         need = Sizing(base.counts, base.config, request.workers, slot.gpu).peak().host
         # Optuna learns only from the trials that are over.

@@ -11,25 +11,26 @@ import pyarrow as pa
 from numba import njit
 from numba.cpython.unsafe import numbers
 
-from spark_jobs.blocks import as_ragged
+from giant_dist.formats.ragged import Ragged
+from spark_jobs.columns import as_ragged
 
 _trailing_zeros: Any = numbers.trailing_zeros
 
 
-def bags_of(items: pa.Array | pa.ChunkedArray, tokens: np.ndarray, offsets: np.ndarray) -> pa.Table:
-    counts = pa.LargeListArray.from_arrays(np.zeros_like(offsets), np.empty(0, np.int32))
-    return pa.table(
-        {"item": items, "words": pa.LargeListArray.from_arrays(offsets, tokens), "counts": counts}
-    )
+def bags_of(items: pa.Array | pa.ChunkedArray, tokens: Ragged) -> pa.Table:
+    words = pa.LargeListArray.from_arrays(tokens.offsets, tokens.values)
+    counts = pa.LargeListArray.from_arrays(np.zeros_like(tokens.offsets), np.empty(0, np.int32))
+    return pa.table({"item": items, "words": words, "counts": counts})
 
 
 def add_up(bags: pa.Table) -> pa.Table:
     """One bag for each item that has a word, with its words distinct and ascending."""
     items = bags["item"].to_numpy()
     order = np.argsort(items)
-    words, offsets = as_ragged(bags["words"])
+    words, counts = as_ragged(bags["words"]), as_ragged(bags["counts"])
+    columns = int(words.values.max(initial=0)) + 1
     ends, *sums = _add_up(
-        items[order], order, words, offsets, *as_ragged(bags["counts"]), int(words.max(initial=0)) + 1
+        items[order], order, words.values, words.offsets, counts.values, counts.offsets, columns
     )
     filled = np.flatnonzero(np.diff(ends))
     words, counts = (pa.LargeListArray.from_arrays(np.append(0, ends[filled + 1]), values) for values in sums)

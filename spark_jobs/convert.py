@@ -14,7 +14,7 @@ from giant_dist.readers.files import InputFile, Reject
 from giant_dist.readers.layout import Layout
 from giant_dist.readers.parquet import Parquet
 from giant_dist.readers.values import SOURCE_SCALE, ReviewCleaner, clean_metadata
-from spark_jobs.blocks import Scratch
+from spark_jobs.files import Scratch
 from spark_jobs.hashing import hash_strings
 
 SHARD_BYTES = 96 << 20

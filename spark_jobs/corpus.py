@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 
 from giant_dist.console import say
 from giant_dist.formats.folder import Kind, Output
+from giant_dist.formats.ragged import Ragged, offsets_of
 from giant_dist.formats.storage import Location, digest
-from giant_dist.formats.words import string_buffers
 from giant_dist.readers.files import CORPUS_FORMAT
 from spark_jobs.blocks import each
 from spark_jobs.hashing import hash_rows
@@ -88,8 +88,7 @@ class Corpus:
             *('", "timestamp": ', pa.array(times[source]).cast(pa.string())),
             ', "helpful_vote": 0, "verified_purchase": true}\n',
         ]
-        data, bounds = string_buffers(pc.binary_join_element_wise(*fields, ""))
-        return data[: bounds[-1]].tobytes()
+        return Ragged.of_bytes(pc.binary_join_element_wise(*fields, "")).values.tobytes()
 
     def _bias(self, numbers: np.ndarray, side: int) -> np.ndarray:
         return 1.6 * (hash_rows(numbers, side, self.seed) / 2.0**64 - 0.5)
@@ -149,7 +148,7 @@ def _lengths(random: np.random.Generator, size: int) -> np.ndarray:
 def _texts(
     random: np.random.Generator, lengths: np.ndarray, tastes: np.ndarray, ratings: np.ndarray
 ) -> pa.Array:
-    offsets = np.append(0, np.cumsum(lengths))
+    offsets = offsets_of(lengths)
     words = _power_law(random.random(offsets[-1]), _WORDS, 1.2, 3)
     for topics, share in ((tastes, 0.08), (TASTES + (ratings > 3), 0.04)):
         chosen = np.flatnonzero(random.random(len(words), np.float32) < share)

@@ -1,24 +1,24 @@
 """64-bit hashes of whole columns, the same on every machine and in every run."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 from numba import njit
 
-from giant_dist.formats.words import string_buffers
+from giant_dist.data.hashing import GOLDEN, splitmix
+from giant_dist.formats.ragged import Ragged
 
 
 def hash_strings(strings: pa.Array | pa.ChunkedArray) -> np.ndarray:
     """0 for an empty or null string."""
-    return _hash_bytes(*string_buffers(strings))
+    rows = Ragged.of_bytes(strings)
+    return _hash_bytes(rows.values, rows.offsets)
 
 
 def hash_rows(first: np.ndarray, *others: np.ndarray | int) -> np.ndarray:
     """One hash for each row of several integer columns."""
-    hashes = _splitmix(first.astype(np.uint64))
+    hashes = splitmix(first.astype(np.uint64))
     for column in others:
-        hashes = _splitmix(
+        hashes = splitmix(
             hashes + (np.uint64(column % 2**64) if isinstance(column, int) else column.astype(np.uint64))
         )
     return hashes
@@ -29,15 +29,7 @@ def checksum(hashes: np.ndarray) -> int:
     return int(hashes.sum(dtype=np.uint64))
 
 
-def _splitmix(value: Any) -> Any:
-    """The output function of SplitMix64 (Steele, Lea and Flood, 2014), for one uint64 or an array."""
-    value = value + np.uint64(0x9E3779B97F4A7C15)
-    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return value ^ (value >> np.uint64(31))
-
-
-_compiled_splitmix = njit(cache=True)(_splitmix)
+_compiled_splitmix = njit(cache=True)(splitmix)
 
 
 @njit(cache=True, nogil=True)
@@ -45,7 +37,7 @@ def _hash_bytes(data: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     hashes = np.zeros(len(bounds) - 1, np.uint64)
     for row in range(len(hashes)):
         at, stop = bounds[row], bounds[row + 1]
-        state = np.uint64(stop - at) * np.uint64(0x9E3779B97F4A7C15)
+        state = np.uint64(stop - at) * np.uint64(GOLDEN)
         while at < stop:
             word = np.uint64(0)
             if at + 8 <= stop:

@@ -13,8 +13,9 @@ from giant_dist.readers.columns import AMAZON_2023
 from giant_dist.readers.files import InputFile, find_files
 from giant_dist.readers.layout import detect_layout
 from giant_dist.readers.roles import METADATA_ROLES, REVIEW_ROLES
-from spark_jobs.blocks import Scratch, each
+from spark_jobs.blocks import each
 from spark_jobs.convert import Conversion, Report, blamed_on
+from spark_jobs.files import Scratch
 from spark_jobs.settings import Settings
 
 

@@ -11,10 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import SparkContext
 
-from giant_dist.formats.words import SplitTexts, split_words, string_buffers
+from giant_dist.formats.ragged import Ragged
+from giant_dist.formats.words import SplitTexts, split_words
 from giant_dist.readers.roles import ITEM_TEXT_ROLES
 from spark_jobs.bags import add_up, bags_of
-from spark_jobs.blocks import Mail, address, as_binary, as_ragged, each, exchange, read_part, write_part
+from spark_jobs.blocks import Mail, address, each, exchange
+from spark_jobs.columns import as_ragged
+from spark_jobs.files import read_part, write_part
 from spark_jobs.hashing import checksum, hash_rows, hash_strings
 from spark_jobs.items import first_text
 from spark_jobs.plan import Plan
@@ -67,7 +70,7 @@ def _split_block(plan: Plan, mail: Mail) -> tuple[int, pa.Table]:
     words = texts.words.dictionary_encode()
     texts = SplitTexts(words.dictionary, np.asarray(words.indices)[texts.tokens], texts.offsets)
     save_texts(plan.scratch, "metadata", number, pa.table({"item": items}), texts)
-    held, _ = as_ragged(add_up(bags_of(items, texts.tokens, texts.offsets))["words"])
+    held = as_ragged(add_up(bags_of(items, Ragged(texts.tokens, texts.offsets)))["words"]).values
     counts = pa.table({"word": texts.words, "count": np.bincount(held, minlength=len(texts.words))})
     return number, counts.filter(numbers_in(plan.scratch, "vocabulary", texts.words) < 0)
 
@@ -80,11 +83,11 @@ def _save_extension(plan: Plan, words: pa.Table) -> int:
 
 def _send_tokens(plan: Plan, number: int, blocks: int) -> Mail:
     reviews = read_part(plan.dataset, "tokens", number, "item", "tokens")
-    data, bounds = string_buffers(reviews["tokens"])
-    bags = bags_of(reviews["item"], data[: bounds[-1]].view("<u2"), bounds // 2)
+    tokens = Ragged.of_bytes(reviews["tokens"], "<u2")
+    bags = bags_of(reviews["item"], tokens)
     # However many reviews an item has, a shard sends one entry for each word at most.
     items = reviews["item"].to_numpy()
-    busy = np.bincount(items, np.diff(bounds) // 2)[items] > _BUSY_TOKENS
+    busy = np.bincount(items, tokens.lengths)[items] > _BUSY_TOKENS
     bags = pa.concat_tables([bags.filter(~busy), add_up(bags.filter(busy)).cast(bags.schema)])
     return number, _to_blocks(bags, blocks)
 
@@ -92,7 +95,7 @@ def _send_tokens(plan: Plan, number: int, blocks: int) -> Mail:
 def _metadata_bags(plan: Plan, number: int, words: int) -> pa.Table:
     items, texts = load_texts(plan.scratch, "metadata", number)
     known, added = (numbers_in(plan.scratch, name, texts.words) for name in ("vocabulary", "extension"))
-    return bags_of(items["item"], *texts.renumber(np.where(added < 0, known, words + added), dtype=np.int32))
+    return bags_of(items["item"], texts.renumber(np.where(added < 0, known, words + added), dtype="<i4"))
 
 
 def _write_block(plan: Plan, words: int, mail: Mail) -> int:
@@ -100,6 +103,6 @@ def _write_block(plan: Plan, words: int, mail: Mail) -> int:
     if plan.metadata_shards:
         bags = [*bags, _metadata_bags(plan, number, words)]
     sums = add_up(pa.concat_tables(bags, promote_options="permissive"))
-    columns = {name: as_binary(*as_ragged(sums[name])) for name in ("words", "counts")}
+    columns = {name: as_ragged(sums[name]).as_bytes() for name in ("words", "counts")}
     write_part(plan.dataset, "item_words", number, {"item": sums["item"], **columns})
     return checksum(hash_rows(sums["item"].to_numpy(), *map(hash_strings, columns.values())))

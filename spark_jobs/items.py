@@ -11,18 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import RDD, SparkContext
 
-from spark_jobs.blocks import (
-    Mail,
-    add_counts,
-    address,
-    ask,
-    each,
-    exchange,
-    order_by,
-    range_of,
-    ranked,
-    write_part,
-)
+from spark_jobs.blocks import Mail, add_counts, address, ask, each, exchange
+from spark_jobs.columns import order_by, range_of, ranked
+from spark_jobs.files import write_part
 from spark_jobs.hashing import checksum, hash_rows, hash_strings
 from spark_jobs.kcore import Core, live_items
 from spark_jobs.plan import Plan

@@ -14,7 +14,8 @@ import pyarrow as pa
 from numba import njit
 from pyspark import SparkContext
 
-from spark_jobs.blocks import Mail, address, arrays, ask
+from spark_jobs.blocks import Mail, address, ask
+from spark_jobs.columns import arrays
 from spark_jobs.plan import Plan
 
 

@@ -14,7 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark import SparkContext
 
-from spark_jobs.blocks import Mail, address, arrays, ask, exchange, order_by, range_of, ranked, starts_of_runs
+from giant_dist.formats.ragged import pair_key
+from spark_jobs.blocks import Mail, address, ask, exchange
+from spark_jobs.columns import arrays, order_by, range_of, ranked, starts_of_runs
 from spark_jobs.hashing import hash_rows, hash_strings
 from spark_jobs.plan import Plan
 
@@ -53,7 +55,7 @@ def _save_pairs(plan: Plan, mail: Mail) -> Mail:
 def earliest_of_each_pair(rows: pa.Table) -> pa.Table:
     """Sorted by user, then item. Ties go by content, so that the order of the input decides nothing."""
     users, items = arrays(rows, "user", "item")
-    pairs = users.astype(np.int64) << 32 | items
+    pairs = pair_key(users, items)
     order = np.argsort(pairs)
     first = starts_of_runs(pairs[order])
     repeated = ~(first & np.append(first[1:], True))

@@ -13,8 +13,8 @@ from giant_dist.errors import GiantError
 from giant_dist.formats.dataset import DATASET, MAX_WORD_ITEMS, SCHEMAS, SPLITS
 from giant_dist.formats.folder import Manifest, Output
 from giant_dist.formats.storage import Location, digest
-from spark_jobs.blocks import Scratch, write_part
 from spark_jobs.convert import is_few, shards_of
+from spark_jobs.files import Scratch, write_part
 from spark_jobs.inputs import InputFiles, Inputs, with_reports
 from spark_jobs.item_words import count_blocks, split_metadata, write_item_words
 from spark_jobs.items import write_items

@@ -9,8 +9,9 @@ import numpy as np
 from pyspark import RDD, SparkContext
 
 from giant_dist.formats.storage import Location
-from spark_jobs.blocks import Scratch, each
+from spark_jobs.blocks import each
 from spark_jobs.convert import Shard
+from spark_jobs.files import Scratch
 from spark_jobs.settings import Settings
 
 ROWS_PER_RANGE = 2_500_000

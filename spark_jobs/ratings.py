@@ -10,7 +10,9 @@ import pyarrow as pa
 from pyspark import SparkContext
 
 from giant_dist.formats.dataset import SPLITS
-from spark_jobs.blocks import add_counts, arrays, write_part
+from spark_jobs.blocks import add_counts
+from spark_jobs.columns import arrays
+from spark_jobs.files import write_part
 from spark_jobs.hashing import checksum, hash_rows
 from spark_jobs.items import item_numbers
 from spark_jobs.kcore import Core

@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark import SparkContext
 
 from giant_dist.errors import GiantError
-from spark_jobs.blocks import arrays, order_by, starts_of_runs
+from spark_jobs.columns import arrays, order_by, starts_of_runs
 from spark_jobs.hashing import hash_rows
 from spark_jobs.kcore import Core
 from spark_jobs.plan import Plan

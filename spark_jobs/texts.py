@@ -12,8 +12,11 @@ import pyarrow.compute as pc
 from pyspark import SparkContext
 
 from giant_dist.formats.dataset import SPLITS
+from giant_dist.formats.ragged import Ragged
 from giant_dist.formats.words import split_words
-from spark_jobs.blocks import Mail, address, arrays, as_binary, exchange, write_part
+from spark_jobs.blocks import Mail, address, exchange
+from spark_jobs.columns import arrays
+from spark_jobs.files import write_part
 from spark_jobs.plan import Plan
 from spark_jobs.vocabulary import load_texts, most_frequent, numbers_in, save_texts
 
@@ -68,9 +71,9 @@ def _write_vocabulary(plan: Plan, words: pa.Table) -> int:
 
 def _write_shard_tokens(plan: Plan, number: int) -> int:
     reviews, texts = load_texts(plan.scratch, "review", number)
-    tokens, offsets = texts.renumber(numbers_in(plan.scratch, "vocabulary", texts.words), MAX_REVIEW_TOKENS)
-    filled = np.diff(offsets) > 0
+    tokens = texts.renumber(numbers_in(plan.scratch, "vocabulary", texts.words), MAX_REVIEW_TOKENS)
+    filled = tokens.lengths > 0
     user, item = (column[filled] for column in arrays(reviews, "user", "item"))
-    stored = as_binary(tokens.astype("<u2", copy=False), np.append(0, offsets[1:][filled]))
+    stored = Ragged(tokens.values, np.append(0, tokens.offsets[1:][filled])).as_bytes()
     write_part(plan.dataset, "tokens", number, {"user": user, "item": item, "tokens": stored})
-    return len(tokens)
+    return len(tokens.values)

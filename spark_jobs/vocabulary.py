@@ -7,7 +7,9 @@ from pyspark import RDD
 
 from giant_dist.formats.dataset import MAX_WORDS
 from giant_dist.formats.words import SplitTexts
-from spark_jobs.blocks import Mail, Scratch, address, as_ragged, exchange
+from spark_jobs.blocks import Mail, address, exchange
+from spark_jobs.columns import as_ragged
+from spark_jobs.files import Scratch
 from spark_jobs.hashing import hash_strings
 
 _MAX_WORD_RANGES = 64
@@ -46,7 +48,8 @@ def save_texts(scratch: Scratch, name: str, number: int, owners: pa.Table, texts
 
 def load_texts(scratch: Scratch, name: str, number: int) -> tuple[pa.Table, SplitTexts]:
     table, words = scratch.load(f"{name}_texts", number), scratch.load(f"{name}_words", number)["word"]
-    return table.drop_columns("tokens"), SplitTexts(words, *as_ragged(table["tokens"], "u4"))
+    tokens = as_ragged(table["tokens"], "u4")
+    return table.drop_columns("tokens"), SplitTexts(words, tokens.values, tokens.offsets)
 
 
 def numbers_in(scratch: Scratch, vocabulary: str, words: pa.Array) -> np.ndarray:

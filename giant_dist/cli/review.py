@@ -38,9 +38,9 @@ def evaluate(
         print(json.dumps(metrics, indent=2))
     else:
         print(
-            "\n".join(
-                [describe(metrics, ("valid", "test"), further=True), *show.topics(metrics.get("topics", []))]
-            )
+            describe(metrics, ("valid", "test"), further=True),
+            *show.topics(metrics.get("topics", [])),
+            sep="\n",
         )
 
 

@@ -60,17 +60,17 @@ def recommend(
         batch.recommend(
             model,
             out,
-            everyone,
-            users,
-            k,
-            candidates,
-            exclude,
-            explanations,
-            explain_top,
-            method,
-            search,
-            workers,
-            overwrite,
+            everyone=everyone,
+            users=users,
+            k=k,
+            candidates=candidates,
+            exclude=exclude,
+            explanations=explanations,
+            explain_top=explain_top,
+            method=method,
+            search=search,
+            workers=workers,
+            overwrite=overwrite,
         )
         return
 
@@ -96,12 +96,10 @@ def recommend(
         heading = "Recommendations for someone with these items"
     if out:
         write_result(out, [table], len(table), overwrite)
+    elif as_json:
+        print(json.dumps(table.to_pylist(), indent=2))
     else:
-        print(
-            json.dumps(table.to_pylist(), indent=2)
-            if as_json
-            else show.recommendations(heading, table.to_pylist())
-        )
+        print(show.recommendations(heading, table.to_pylist()))
 
 
 def explain(

@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from giant_dist.data.rows import Splits
-from giant_dist.formats.arrays import Ragged, offsets_of
+from giant_dist.formats.ragged import Ragged, offsets_of
 
 
 class ByItem:

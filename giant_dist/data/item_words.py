@@ -6,16 +6,10 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from giant_dist.data.hashing import pair_key
 from giant_dist.data.rows import Splits
 from giant_dist.data.texts import held_out_tokens
-from giant_dist.formats.arrays import Ragged
 from giant_dist.formats.dataset import Dataset
-
-
-def _unpacked(column: pa.Array, dtype: str) -> Ragged:
-    rows = Ragged.of_bytes(column)
-    return Ragged(rows.values.view(dtype), rows.offsets // np.dtype(dtype).itemsize)
+from giant_dist.formats.ragged import Ragged, pair_key
 
 
 def _cut_tokens(dataset: Dataset, splits: Splits) -> Iterator[pa.RecordBatch]:
@@ -28,15 +22,11 @@ def _cut_tokens(dataset: Dataset, splits: Splits) -> Iterator[pa.RecordBatch]:
 def _entries(dataset: Dataset, splits: Splits) -> Iterator[tuple[pa.Array, Ragged, np.ndarray | int]]:
     """Items, their words, and what to add for each word, so that exactly the training rows count."""
     for batch in dataset.batches("item_words", ["item", "words", "counts"]):
-        yield batch["item"], _unpacked(batch["words"], "<i4"), _unpacked(batch["counts"], "<i4").values
-    if splits.whole:
-        yield from (
-            (batch["item"], _unpacked(batch["tokens"], "<u2"), 1) for batch in held_out_tokens(dataset)
-        )
-    elif not dataset.manifest["counts"]["valid"]:
-        yield from (
-            (batch["item"], _unpacked(batch["tokens"], "<u2"), -1) for batch in _cut_tokens(dataset, splits)
-        )
+        words, counts = (Ragged.of_bytes(batch[name], "<i4") for name in ("words", "counts"))
+        yield batch["item"], words, counts.values
+    if splits.whole or not dataset.manifest["counts"]["valid"]:
+        for batch in held_out_tokens(dataset) if splits.whole else _cut_tokens(dataset, splits):
+            yield batch["item"], Ragged.of_bytes(batch["tokens"], "<u2"), 1 if splits.whole else -1
 
 
 def read_item_words(dataset: Dataset, splits: Splits, most: int) -> sparse.csr_matrix:

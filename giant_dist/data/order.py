@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from giant_dist.formats.arrays import spans
+from giant_dist.formats.ragged import spans
 
 
 class RunOrder:

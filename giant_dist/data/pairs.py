@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from giant_dist.data.by_item import ByItem
-from giant_dist.data.hashing import pair_key
 from giant_dist.data.rows import Splits
-from giant_dist.formats.arrays import Arrays, Ragged, offsets_of
+from giant_dist.formats.arrays import Arrays
+from giant_dist.formats.ragged import Ragged, offsets_of, pair_key
 from giant_dist.parallel.node_copy import joined, joined_rows
 
 

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from giant_dist.data.hashing import fixed_sample, pair_key, uniform
+from giant_dist.data.hashing import fixed_sample, uniform
 from giant_dist.errors import GiantError
-from giant_dist.formats.arrays import Ragged
 from giant_dist.formats.dataset import SPLITS, Dataset
+from giant_dist.formats.ragged import Ragged, pair_key
 from giant_dist.parallel.world import ALONE, World
 
 OWN_VALIDATION_SHARE = 0.1

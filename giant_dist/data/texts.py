@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from giant_dist.data.rows import Splits
-from giant_dist.formats.arrays import Ragged, new_array_file
+from giant_dist.formats.arrays import new_array_file
 from giant_dist.formats.dataset import Dataset
+from giant_dist.formats.ragged import Ragged
 from giant_dist.formats.words import Vocabulary
 
 REVIEWS_PER_WINDOW = 1 << 18
@@ -21,27 +22,22 @@ _RUN = pa.schema([("review", pa.int64()), ("value", pa.large_binary())])
 
 def held_out_tokens(dataset: Dataset) -> Iterator[pa.RecordBatch]:
     """What the `tokens` table would hold for the held-out reviews."""
-    vocabulary = Vocabulary(dataset.table("vocabulary", ["word"])["word"].combine_chunks())
+    vocabulary = Vocabulary(dataset.vocabulary())
     for batch in dataset.batches("reviews", ["user", "item", "text", "split"]):
         rows = batch.filter(pc.not_equal(batch["split"], "train"))
-        tokens, offsets = vocabulary.encode(rows["text"])
-        packed = Ragged(tokens.astype("<u2").view(np.uint8), 2 * offsets).strings().view(pa.large_binary())
-        yield rows.select(["user", "item"]).append_column("tokens", packed)
+        yield rows.select(["user", "item"]).append_column(
+            "tokens", vocabulary.encode(rows["text"]).as_bytes()
+        )
 
 
 def copy_tokens(dataset: Dataset, splits: Splits, train: Ragged, folder: Path) -> Ragged:
     """`train` has every user's sorted training items, so a position in it is a review."""
     batches = dataset.batches("tokens", ["user", "item", "tokens"])
     batches = chain(batches, held_out_tokens(dataset) if splits.whole else ())
-    return _copy_column(batches, "tokens", splits, train, folder, np.dtype("<u2"))
+    return copy_column(batches, "tokens", splits, train, folder, np.dtype("<u2"))
 
 
-def copy_texts(dataset: Dataset, splits: Splits, train: Ragged, folder: Path) -> Ragged:
-    batches = dataset.batches("reviews", ["user", "item", "text"])
-    return _copy_column(batches, "text", splits, train, folder, np.dtype("u1"))
-
-
-def _copy_column(
+def copy_column(
     batches: Iterable[pa.RecordBatch],
     column: str,
     splits: Splits,
@@ -73,10 +69,10 @@ def _copy_column(
     for at, (start, stop) in enumerate(pairwise(edges)):
         pieces = [run[cut[at] : cut[at + 1]] for run, cut in zip(runs, cuts, strict=True)]
         window = pa.Table.from_batches(pieces, _RUN).sort_by("review")
-        rows = Ragged.of_bytes(window["value"])
-        offsets[window["review"].to_numpy() + 1] = rows.lengths // dtype.itemsize
+        rows = Ragged.of_bytes(window["value"], dtype)
+        offsets[window["review"].to_numpy() + 1] = rows.lengths
         offsets[start : stop + 1] = offsets[start : stop + 1].cumsum()
-        target[offsets[start] : offsets[stop]] = rows.values.view(dtype)
+        target[offsets[start] : offsets[stop]] = rows.values
     return Ragged(target, offsets)
 
 

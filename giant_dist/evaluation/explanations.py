@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
-from giant_dist.explain.explainer import Explainer, Quote
-from giant_dist.explain.methods import SENTENCES
+from giant_dist.explain.explainer import Explainer
+from giant_dist.explain.questions import SENTENCES
 from giant_dist.explain.topics import is_telling
 from giant_dist.formats.words import split_words
 
 Words = set[str]
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -40,38 +42,42 @@ def repetition(sentences: list[Words]) -> float:
     return _mean([len(one & other) / max(len(one | other), 1) for one, other in combinations(sentences, 2)])
 
 
-def variety(ours: list[Quote], theirs: list[Quote]) -> float:
+def variety(ours: list[str], theirs: list[str]) -> float:
     """The share of our sentences that another user does not get."""
-    return _mean([quote.text not in {each.text for each in theirs} for quote in ours])
+    return _mean([text not in theirs for text in ours])
 
 
 def _mean(values: Sequence[float]) -> float:
     return float(sum(values) / max(len(values), 1))
 
 
+def _by_pair(quotes: pa.Table, values: list[Value], pairs: int) -> list[list[Value]]:
+    """From a value for each of the `quotes`."""
+    cuts = quotes["pair"].to_numpy().searchsorted(np.arange(pairs + 1))
+    return [values[start:stop] for start, stop in pairwise(cuts)]
+
+
 def _scores(explainer: Explainer, held: Written, wanted: list[Words], method: str) -> dict[str, float]:
-    count, reader = len(held.users), explainer.reader
-    ours = explainer.quotes(held.users, held.items, held.positive, method)
     # Some of the items are also explained to the user of another pair, with the same verdict.
-    some = slice(0, None, 4)
-    theirs = explainer.quotes(
-        np.roll(held.users, count // 2)[some], held.items[some], held.positive[some], method
-    )
-    quotes = [quote for each in ours for quote in each]
-    of_sentences = iter(telling_words([quote.text for quote in quotes]))
-    words = [[next(of_sentences) for _ in each] for each in ours]
+    count, reader = len(held.users), explainer.reader
+    pairs = np.r_[:count, :count:4]
+    users = np.append(held.users, np.roll(held.users, count // 2)[::4])
+    quotes = explainer.quotes(users, held.items[pairs], held.positive[pairs], method)
+    texts = _by_pair(quotes, quotes["text"].to_pylist(), len(pairs))
+    ours, theirs = texts[:count], texts[count:]
+    quotes = quotes[: sum(map(len, ours))]
+    sentences = quotes["text"].to_pylist()
+    words = _by_pair(quotes, telling_words(sentences), count)
     scores = {
         "f1": _mean([f1(set().union(*each), written) for each, written in zip(words, wanted, strict=True)]),
-        "words": _mean([len(quote.text.split()) for quote in quotes]),
+        "words": _mean([len(text.split()) for text in sentences]),
         "coverage": _mean([len(each) == SENTENCES for each in ours]),
         "repetition": _mean([repetition(each) for each in words if len(each) > 1]),
-        "variety": _mean([variety(*pair) for pair in zip(ours[some], theirs, strict=True) if pair[0]]),
+        "variety": _mean([variety(*pair) for pair in zip(ours[::4], theirs, strict=True) if pair[0]]),
     }
     if reader.word_tone.any():
-        tones = reader.tones(
-            *reader.vocabulary.encode(pa.array([quote.text for quote in quotes], pa.large_string()))
-        )
-        scores["tone"] = _mean(((tones >= 0) == held.positive.repeat([len(each) for each in ours])).tolist())
+        tones = reader.tones(reader.vocabulary.encode(quotes["text"]))
+        scores["tone"] = _mean(((tones >= 0) == held.positive[quotes["pair"].to_numpy()]).tolist())
     return scores
 
 
@@ -79,12 +85,10 @@ def score_explanations(explainer: Explainer, held: Written) -> dict[str, dict[st
     """For each method, over the reviews that have a telling word."""
     wanted = telling_words(held.texts)
     kept = np.flatnonzero([len(words) for words in wanted])
-    held, wanted = (
-        Written(held.users[kept], held.items[kept], [], held.positive[kept]),
-        [*filter(None, wanted)],
-    )
+    if not len(kept):
+        return {}
+    held = Written(held.users[kept], held.items[kept], [], held.positive[kept])
     return {
-        method: _scores(explainer, held, wanted, method) | {"pairs": len(kept)}
+        method: _scores(explainer, held, [wanted[at] for at in kept], method) | {"pairs": len(kept)}
         for method in explainer.methods
-        if wanted
     }

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from giant_dist.data.hashing import fixed_sample, pair_key
+from giant_dist.data.hashing import fixed_sample
 from giant_dist.errors import GiantError
 from giant_dist.evaluation.explanations import Written, score_explanations
-from giant_dist.evaluation.ranking import CUTOFF, list_metrics
-from giant_dist.formats.arrays import Ragged
+from giant_dist.evaluation.metrics import CUTOFF, list_metrics, on_all, rating_scores
 from giant_dist.formats.dataset import Dataset
+from giant_dist.formats.ragged import Ragged, pair_key
 from giant_dist.models.scoring import UNKNOWN
 from giant_dist.serving.answers import Answers
 
@@ -46,10 +46,7 @@ class FreshRows:
         users, rows, counts = np.unique(user, return_inverse=True, return_counts=True)
         keys = np.sort(pair_key(rows, self.items[item])[self.items[item] != UNKNOWN])
         sample = fixed_sample(len(users), RANKED_USERS)
-        wanted, known = (
-            Ragged.of_keys(keys, len(users)).take(sample),
-            self.users[users[sample]],
-        )
+        wanted, known = Ragged.of_keys(keys, len(users)).take(sample), self.users[users[sample]]
         reviewed = self._answers.reviewed.take(known)
         earlier = reviewed.where(~wanted.holds(reviewed.owners, reviewed.values))
 
@@ -92,12 +89,8 @@ def score_fresh(answers: Answers, dataset: Dataset) -> dict[str, Any]:
         f"on {len(table):,} unseen rows, of which {unknown:,} have a user or an item that is new to the model"
     )
     if answers.rater and not np.isnan(rating).any():
-        errors = answers.rater.predict(*trained) - rating, answers.rater.scale[1] - rating
-        ours, mean = (
-            {"rmse": float(np.sqrt(np.mean(each**2))), "mae": float(abs(each).mean())} for each in errors
-        )
-        metrics["test"] |= ours
-        metrics["baselines"]["mean"] = {"test": mean}
+        metrics["test"] |= on_all(rating_scores(answers.rater.predict(*trained), rating, user))
+        metrics["baselines"]["mean"] = {"test": on_all(rating_scores(answers.rater.scale[1], rating, user))}
     if answers.explainer:
         written = fresh.written(fixed_sample(len(table), EXPLAINED_REVIEWS))
         metrics["explanations"] = score_explanations(answers.explainer, written)

@@ -1,20 +1,26 @@
-"""Rating metrics, and means that also say how much they depend on the users who were scored."""
+"""Metrics of ratings and of lists, and means that also say how much they depend on the users scored."""
+
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from giant_dist.data.hashing import uniform
-from giant_dist.data.rows import Rows
-from giant_dist.parallel.world import ALONE, World
 
+CUTOFF = 20
+CUTOFFS = (5, 10, 15, CUTOFF)
+OBJECTIVE = f"recall_at_{CUTOFF}"
 GROUPS = 20
 
 Scores = dict[str, np.ndarray]
 """Each metric on all users, then without each of `GROUPS` fixed groups of them: the jackknife's values."""
+Total = Callable[[Any], np.ndarray]
+"""Adds an array up over the workers."""
 
 
-def means(values: np.ndarray, users: np.ndarray, world: World = ALONE) -> np.ndarray:
+def means(values: np.ndarray, users: np.ndarray, total: Total = np.asarray) -> np.ndarray:
     group = (uniform(users, salt=3) * GROUPS).astype(np.int64) + 1
-    sums, counts = world.sum([np.bincount(group, by, GROUPS + 1) * 1.0 for by in (values, None)])
+    sums, counts = total([np.bincount(group, by, GROUPS + 1) * 1.0 for by in (values, None)])
     return (sums.sum() - sums) / (counts.sum() - counts).clip(min=1)
 
 
@@ -27,6 +33,20 @@ def on_all(scores: Scores) -> dict[str, float]:
     return {name: float(values[0]) for name, values in scores.items()}
 
 
-def rating_scores(predicted: np.ndarray, rows: Rows, world: World = ALONE) -> Scores:
-    errors = predicted.astype(np.float64) - rows.rating
-    return {"rmse": np.sqrt(means(errors**2, rows.user, world)), "mae": means(abs(errors), rows.user, world)}
+def rating_scores(
+    predicted: np.ndarray, ratings: np.ndarray, users: np.ndarray, total: Total = np.asarray
+) -> Scores:
+    errors = predicted.astype(np.float64) - ratings
+    return {"rmse": np.sqrt(means(errors**2, users, total)), "mae": means(abs(errors), users, total)}
+
+
+def list_metrics(hits: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """Each user's, from the `hits` [users, CUTOFF] of a list and the count of the user's held-out items."""
+    places, found = np.arange(1, CUTOFF + 1), hits.cumsum(1)
+    gains, precisions = 1 / np.log2(places + 1), (hits * found / places).cumsum(1)
+    metrics = {f"ndcg_at_{CUTOFF}": hits @ gains / gains.cumsum()[counts.clip(max=CUTOFF) - 1]}
+    for n in CUTOFFS:
+        metrics[f"precision_at_{n}"] = found[:, n - 1] / n
+        metrics[f"recall_at_{n}"] = found[:, n - 1] / counts
+        metrics[f"map_at_{n}"] = precisions[:, n - 1] / counts.clip(max=n)
+    return metrics

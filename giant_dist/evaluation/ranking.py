@@ -3,30 +3,15 @@
 import numpy as np
 
 from giant_dist.config import Config
-from giant_dist.data.hashing import pair_key, uniform
+from giant_dist.data.hashing import uniform
 from giant_dist.data.rows import Rows, Splits
-from giant_dist.evaluation.metrics import Scores, means
-from giant_dist.formats.arrays import Ragged
+from giant_dist.evaluation.metrics import CUTOFF, OBJECTIVE, Scores, list_metrics, means
 from giant_dist.formats.dataset import SPLITS
+from giant_dist.formats.ragged import Ragged, pair_key
 from giant_dist.models.ranker import Ranker
 from giant_dist.ops.links import Links
 
-CUTOFF = 20
-CUTOFFS = (5, 10, 15, CUTOFF)
-OBJECTIVE = f"recall_at_{CUTOFF}"
 NEGATIVES, SAMPLED_CUTOFF = 100, 10
-
-
-def list_metrics(hits: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
-    """Each user's, from the `hits` [users, CUTOFF] of a list and the count of the user's held-out items."""
-    places, found = np.arange(1, CUTOFF + 1), hits.cumsum(1)
-    gains, precisions = 1 / np.log2(places + 1), (hits * found / places).cumsum(1)
-    metrics = {f"ndcg_at_{CUTOFF}": hits @ gains / gains.cumsum()[counts.clip(max=CUTOFF) - 1]}
-    for n in CUTOFFS:
-        metrics[f"precision_at_{n}"] = found[:, n - 1] / n
-        metrics[f"recall_at_{n}"] = found[:, n - 1] / counts
-        metrics[f"map_at_{n}"] = precisions[:, n - 1] / counts.clip(max=n)
-    return metrics
 
 
 class RankingTest:
@@ -108,6 +93,6 @@ class SampledTest:
         hit = place <= SAMPLED_CUTOFF
         found = {"hit_ratio": hit, "ndcg": hit / np.log2(place + 1)}
         return {
-            f"{name}_at_{SAMPLED_CUTOFF}": means(each, self.users, self._world)
+            f"{name}_at_{SAMPLED_CUTOFF}": means(each, self.users, self._world.sum)
             for name, each in found.items()
         }

@@ -54,7 +54,8 @@ class Scorer:
         return np.concatenate(predicted)
 
     def _errors(self, rater: tuple[Snapshot, Arrays], rows: Rows) -> Scores:
-        return rating_scores(self._predict(rater, rows.user, rows.item), rows, self._splits.world)
+        predicted = self._predict(rater, rows.user, rows.item)
+        return rating_scores(predicted, rows.rating, rows.user, self._splits.world.sum)
 
     def _sampled(self, rows: Rows) -> Scores:
         """By the ranking model, and by predicted rating, as in the GIANT paper."""

@@ -1,97 +1,103 @@
 """Ways to choose three of an item's sentences: the default, and the plain ones that it is compared with."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from giant_dist.explain import foretell
-from giant_dist.explain.reading import Bag, Reader, Sentences
-from giant_dist.explain.sources import ITEM_TOPIC, LIKE_MINDED, MARKS_ITEM, OTHER_REVIEWS, SUITS_USER
+from giant_dist.data.hashing import uniform
+from giant_dist.explain.foretell import foretell
+from giant_dist.explain.questions import SENTENCES, Questions
+from giant_dist.explain.reading import Reader, Sentences
+from giant_dist.explain.sources import Source
+from giant_dist.formats.ragged import Ragged
 
-SENTENCES = 3
-
-
-@dataclass(frozen=True)
-class Question:
-    """Why this item, or why not, for this user?"""
-
-    sentences: Sentences
-    allowed: np.ndarray
-    """The sentences that may be quoted."""
-    like_minded: np.ndarray
-    """The sentences by users in this user's cluster."""
-    user: int
-    topics: tuple[int, int]
-    words: Bag
-    """The user's."""
-    positive: bool
+Choice = tuple[np.ndarray, np.ndarray]
+"""[questions, SENTENCES] places among the item's sentences, padded with -1, and the `Source` of each."""
 
 
-Choice = list[tuple[int, str]]
-"""Sentences, each with the source that says why."""
+def default(reader: Reader, asked: Questions, texts: pa.Array) -> Choice:
+    liked = reader.arrays["review_liked"][asked.sentences.review]
+    chosen = foretell(asked, liked, np.array(reader.arrays["word_share"], np.float64))
+    like_minded = np.append(asked.like_minded, False)[asked.offsets[:-1, None] + chosen]
+    sources = np.where(like_minded, Source.like_minded, Source.suits_user)
+    sources[:, -1] = sources[asked.users.reviews[asked.user] == 0] = Source.marks_item
+    return chosen, sources
 
 
-def default(reader: Reader, question: Question) -> Choice:
-    sentences, user, arrays = question.sentences, question.words, reader.arrays
-    gains = foretell.word_gains(sentences.bag, user, arrays["word_share"])
-    liked, sign = arrays["review_liked"][sentences.review], 1 if question.positive else -1
-    merit = foretell.merits(question.allowed, sentences.tone, liked, sentences.flaws, sentences.length, sign)
-    words, like_minded = sentences.words, question.like_minded
-    chosen = foretell.choose(
-        gains, merit, like_minded, sentences.review, words.values, words.offsets, SENTENCES
-    )
-    personal = chosen[: SENTENCES - 1] if user.reviews else []
-    return [(at, LIKE_MINDED if like_minded[at] else SUITS_USER) for at in personal] + [
-        (at, MARKS_ITEM) for at in chosen[len(personal) :]
-    ]
+def _nothing(asked: Questions) -> Choice:
+    shape = len(asked.item), SENTENCES
+    return np.full(shape, -1), np.full(shape, Source.other_reviews)
 
 
-def paper(reader: Reader, question: Question) -> Choice:
+def _by_word(sentences: Sentences, weights: np.ndarray) -> Any:
+    """[sentences, words], sparse, from a weight for each word."""
+    return Ragged(sentences.words, sentences.word_offsets).matrix(weights[sentences.words], len(weights))
+
+
+def paper(reader: Reader, asked: Questions, texts: pa.Array) -> Choice:
     """Section V of the GIANT paper: the sentences whose word vectors are closest to a topic's.
 
     Where a pool that it names is empty or used up, any review of the item serves.
     """
-    sentences, arrays, (user_topic, item_topic) = question.sentences, reader.arrays, question.topics
-    on_topic = arrays["review_topic"][sentences.review] == item_topic
-    chosen: dict[str, tuple[int, str]] = {}
-    for pool, source, topic, count in (
-        (question.like_minded, LIKE_MINDED, user_topic if user_topic >= 0 else item_topic, SENTENCES - 1),
-        (on_topic, ITEM_TOPIC, item_topic, 1),
-    ):
-        closeness = sentences.vectors @ arrays["word_vectors"][reader.topic_words(topic)].sum(0)
-        order, goal = np.lexsort((-closeness, ~pool)), len(chosen) + count
-        for at in order[question.allowed[order]].tolist():
-            if len(chosen) == goal:
-                break
-            chosen.setdefault(sentences.texts[at], (at, source if pool[at] else OTHER_REVIEWS))
-    return list(chosen.values())
+    of_words, (places, sources) = reader.arrays["word_vectors"], _nothing(asked)
+    vectors = _by_word(asked.sentences, np.ones(len(of_words), np.float32)) @ of_words
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+    topics = reader.arrays["review_topic"][asked.sentences.review]
+    for question, (user_topic, item_topic) in enumerate(zip(asked.user_topic, asked.item_topic, strict=True)):
+        own, entries = asked.spans(question)
+        said: set[str] = set()
+        for pool, source, topic, count in (
+            (asked.like_minded[entries], Source.like_minded, user_topic, SENTENCES - 1),
+            (topics[own] == item_topic, Source.item_topic, item_topic, 1),
+        ):
+            words = reader.topic_words(topic if topic >= 0 else item_topic)
+            closeness = vectors[own] @ of_words[words].sum(0)
+            order, goal = np.lexsort((-closeness, ~pool)), len(said) + count
+            for at in order[asked.allowed[entries][order]].tolist():
+                if len(said) == goal:
+                    break
+                if (text := texts[own.start + at].as_py()) not in said:
+                    places[question, len(said)] = at
+                    sources[question, len(said)] = source if pool[at] else Source.other_reviews
+                    said.add(text)
+    return places, sources
 
 
-def _best(question: Question, scores: np.ndarray) -> Choice:
-    allowed = np.flatnonzero(question.allowed)
-    return [
-        (at, OTHER_REVIEWS)
-        for at in allowed[np.argsort(-scores[allowed], kind="stable")[:SENTENCES]].tolist()
-    ]
+def _best(asked: Questions, score: Callable[[int, slice], np.ndarray]) -> Choice:
+    """By the `score` of a question and its sentences."""
+    places, sources = _nothing(asked)
+    for question in range(len(places)):
+        own, entries = asked.spans(question)
+        allowed = np.flatnonzero(asked.allowed[entries])
+        best = allowed[np.argsort(-score(question, own)[allowed], kind="stable")[:SENTENCES]]
+        places[question, : len(best)] = best
+    return places, sources
 
 
-def tf_idf(reader: Reader, question: Question) -> Choice:
+def tf_idf(reader: Reader, asked: Questions, texts: pa.Array) -> Choice:
     """By the cosine with the sum of the item's and the user's unit TF-IDF vectors."""
-    sentences, share = question.sentences, reader.arrays["word_share"]
-    rarity, wanted = 1 - np.log(share[sentences.bag.words]), np.zeros(len(sentences.bag.words))
-    for bag in (sentences.bag, question.words):
-        norm = np.linalg.norm(bag.counts * (1 - np.log(share[bag.words])))
-        wanted += bag.counts_of(sentences.bag.words) * rarity / (norm or 1)
-    return _best(
-        question, sentences.sums(wanted * rarity) / np.sqrt(sentences.sums(rarity**2)).clip(min=1e-9)
-    )
+    rarity = 1 - np.log(reader.arrays["word_share"].clip(min=1e-12), dtype=np.float64)
+    weights = _by_word(asked.sentences, rarity)
+    norms = np.sqrt(weights @ rarity).clip(min=1e-9)
+
+    def cosines(question: int, own: slice) -> np.ndarray:
+        wanted = np.zeros(len(rarity))
+        for bags, row in ((asked.sentences.bags, asked.item[question]), (asked.users, asked.user[question])):
+            part = slice(*bags.offsets[row : row + 2])
+            vector = bags.counts[part] * rarity[bags.words[part]]
+            wanted[bags.words[part]] += vector / (np.linalg.norm(vector) or 1)
+        return weights[own] @ wanted / norms[own]
+
+    return _best(asked, cosines)
 
 
-def attention(reader: Reader, question: Question) -> Choice:
+def attention(reader: Reader, asked: Questions, texts: pa.Array) -> Choice:
     """As NARRE: from the reviews that the network attends to most."""
-    return _best(question, reader.arrays["review_attention"][question.sentences.review])
+    logits = reader.arrays["review_attention"][asked.sentences.review]
+    return _best(asked, lambda _, own: logits[own])
 
 
-def random(reader: Reader, question: Question) -> Choice:
-    chance = np.random.default_rng([question.user + 1, int(question.sentences.review[0])])
-    return _best(question, chance.random(len(question.allowed)))
+def random(reader: Reader, asked: Questions, texts: pa.Array) -> Choice:
+    return _best(asked, lambda at, own: uniform(np.arange(own.stop - own.start), int(asked.seed[at])))

@@ -1,152 +1,153 @@
-"""Reads a model's review texts into the sentences and words that explanations are chosen by."""
+"""Reads a model's review texts into the sentences and words that explanations are chosen by.
 
-import re
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+Many users or items are read at once, and what is read of one does not depend on the others.
+"""
 
+from functools import cached_property
+from typing import NamedTuple
+
+import numba
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from giant_dist.explain.sentences import MAX_CHARACTERS, split_sentences
-from giant_dist.formats.arrays import Arrays, Ragged
-from giant_dist.formats.words import Vocabulary
+from giant_dist.explain.sentences import MAX_CHARACTERS, count_flaws, split_sentences
+from giant_dist.formats.arrays import Arrays
+from giant_dist.formats.ragged import Ragged, offsets_of, spans
+from giant_dist.formats.words import Vocabulary, split_words
 
-MIN_WORDS, MAX_WORDS = 5, 40
 REVIEWS_PER_NODE, BYTES_PER_NODE = 64, 40_000
-_CACHED_NODES = 4096
-_LEANS = re.compile(
-    r"[\W_a-z]|\d+[.)]|(?:And|But|Also|So|Or|Plus|However|Then|Though|Although|Anyway|Again|Same|That|Those|He|"
-    r"She|Which|Because|Otherwise|Now|Well|Yes|Second|Third|First|Finally|Lastly|Another|Other|Both|Instead)\b"
-)
-"""The start of a fragment, or of an English sentence that leans on the one before."""
-_RUNS_ON = re.compile(
-    r"[.,! ](?:(?<! )[a-zA-Z]{2}|(?<=[. ])[. ]|(?<=[a-z,] )(?:We|My|The|This|Our|Just|It|Stayed) [a-z])"
-)
-"""Where a sentence runs into another, or into a title."""
-_ENDINGS = (".", "!", '."', '!"', ".)", "!)", "\u3002", "\uff01")
 
 
-def _flaws(text: str) -> int:
-    return bool(_LEANS.match(text)) + bool(_RUNS_ON.search(text)) + (not text.endswith(_ENDINGS))
-
-
-@dataclass(frozen=True)
-class Bag:
-    """The telling words of some reviews, sorted, and how many of those reviews have each."""
+class Bags(NamedTuple):
+    """For each node, the telling words of its `reviews`, and how many of those have each."""
 
     words: np.ndarray
     counts: np.ndarray
-    reviews: int
+    offsets: np.ndarray
+    reviews: np.ndarray
 
-    def counts_of(self, words: np.ndarray) -> np.ndarray:
-        places = self.words.searchsorted(words)
-        return np.append(self.counts, 0)[places] * (np.append(self.words, -1)[places] == words)
+    @classmethod
+    def concatenated(cls, parts: list["Bags"]) -> "Bags":
+        words = Ragged.concatenated([Ragged(part.words, part.offsets) for part in parts])
+        counts = np.concatenate([part.counts for part in parts])
+        return cls(words.values, counts, words.offsets, np.concatenate([part.reviews for part in parts]))
 
 
-@dataclass(frozen=True)
-class Sentences:
-    """An item's. The arrays have a value for each."""
+class Sentences(NamedTuple):
+    """Of several items. The arrays have a value for each sentence."""
 
-    texts: list[str]
+    first: np.ndarray
+    """Where each item's sentences start, then their number."""
     review: np.ndarray
     length: np.ndarray
     tone: np.ndarray
     flaws: np.ndarray
-    """How many marks it has of not standing by itself."""
-    bag: Bag
-    words: Ragged
-    """Each one's distinct telling words, as places in `bag.words`."""
-    word_vectors: np.ndarray
-    """Of the whole vocabulary."""
-
-    def sums(self, of_words: np.ndarray) -> np.ndarray:
-        """For each sentence, over its words, of values for `bag.words`."""
-        return np.bincount(self.words.owners, of_words[self.words.values], len(self.review))
-
-    @cached_property
-    def vectors(self) -> np.ndarray:
-        """Each one's unit sum of its words' vectors."""
-        from scipy.sparse import csr_matrix
-
-        entries = np.ones(len(self.words.values), np.float32), self.words.values, self.words.offsets
-        sums = (
-            csr_matrix(entries, (len(self.review), len(self.bag.words))) @ self.word_vectors[self.bag.words]
-        )
-        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-12)
-
-    @cached_property
-    def fit(self) -> np.ndarray:
-        return (self.length >= MIN_WORDS) & (self.length <= MAX_WORDS)
+    words: np.ndarray
+    """Each one's distinct telling words, cut by `word_offsets`."""
+    word_offsets: np.ndarray
+    bags: Bags
 
 
 class Reader:
     def __init__(self, arrays: Arrays) -> None:
-        self.arrays, self.author = arrays, arrays["review_user"]
-        self.texts, self.by_item = Ragged.named("text", arrays), Ragged.named("reviews_by_item", arrays)
-        self.of_item = lru_cache(_CACHED_NODES)(self._of_item)
-        self.of_user = lru_cache(_CACHED_NODES)(self._of_user)
+        self.arrays = arrays
+        self._texts, self._by_item = Ragged.named("text", arrays), Ragged.named("reviews_by_item", arrays)
         # A model of format 1 has no tones, and marks its stop words by a vector of zeros.
-        self._is_telling: np.ndarray = np.asarray(
+        self._is_telling = np.asarray(
             arrays["word_share"] > 0 if "word_share" in arrays else arrays["word_vectors"].any(1)
         )
         self.word_tone = arrays.get("word_tone", np.zeros(len(self._is_telling)))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(Ragged.named("words", self.arrays).strings())
+        return Vocabulary(Ragged.named("words", self.arrays).strings().to_pylist())
 
     def topic_words(self, topic: int) -> np.ndarray:
         words = self.arrays["topic_words"][topic]
         return words[(words >= 0) & (topic >= 0)]
 
-    def tones(self, tokens: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    def tones(self, tokens: Ragged) -> np.ndarray:
         """Of texts: above zero where their words are those of reviews that rate above the mean."""
-        lengths = np.diff(offsets)
-        text = np.repeat(np.arange(len(lengths)), lengths)
-        return np.bincount(text, self.word_tone[tokens], len(lengths)) / np.sqrt(lengths.clip(min=1))
+        sums = np.bincount(tokens.owners, self.word_tone[tokens.values], len(tokens))
+        return sums / np.sqrt(tokens.lengths.clip(min=1))
 
-    def _readable(self, reviews: np.ndarray) -> np.ndarray:
-        if len(reviews) > REVIEWS_PER_NODE:
-            reviews = reviews[np.linspace(0, len(reviews) - 1, REVIEWS_PER_NODE).astype(np.int64)]
-        sizes = (self.texts.offsets[reviews + 1] - self.texts.offsets[reviews]).clip(max=MAX_CHARACTERS)
-        return reviews[(sizes > 0) & (sizes.cumsum() - sizes < BYTES_PER_NODE)]
-
-    def _telling(self, owner: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct pairs of an owner and a word that is no stop word."""
-        keys = np.sort((owner << 16 | tokens)[self._is_telling[tokens]])
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        return keys >> 16, keys & 0xFFFF
-
-    def _bag(self, review: np.ndarray, tokens: np.ndarray, reviews: int) -> Bag:
-        return Bag(*np.unique(self._telling(review, tokens)[1], return_counts=True), reviews)
-
-    def _of_user(self, user: int) -> Bag:
-        reviews = self._readable(
-            np.arange(*self.author.searchsorted(np.array([user, user + 1], self.author.dtype)))
+    def _readable(self, reviews: Ragged) -> tuple[Ragged, pa.Array]:
+        """As many of each node's reviews as have text and fit `BYTES_PER_NODE`, and their texts."""
+        bounds = self._texts.offsets
+        sizes = (bounds[reviews.values + 1] - bounds[reviews.values]).clip(max=MAX_CHARACTERS)
+        before = offsets_of(sizes)
+        kept = reviews.where(
+            (sizes > 0) & (before[:-1] - before[reviews.offsets][reviews.owners] < BYTES_PER_NODE)
         )
-        tokens, offsets = self.vocabulary.encode(self.texts.take(reviews).strings())
-        return self._bag(np.repeat(np.arange(len(reviews)), np.diff(offsets)), tokens, len(reviews))
+        return kept, self._texts.strings().take(kept.values)
 
-    def _of_item(self, item: int) -> Sentences:
-        reviews = self._readable(self.by_item[item])
-        split = [split_sentences(self.texts.text(review)) for review in reviews.tolist()]
-        texts = [text for each in split for text in each]
-        review = np.repeat(reviews.astype(np.int64), [len(each) for each in split])
-        tokens, offsets = self.vocabulary.encode(pa.array(texts, pa.large_string()))
-        sentence = np.repeat(np.arange(len(texts)), np.diff(offsets))
-        bag, (entry_sentence, entry_word) = (
-            self._bag(review[sentence], tokens, len(reviews)),
-            self._telling(sentence, tokens),
-        )
+    def of_users(self, users: np.ndarray) -> Bags:
+        author = self.arrays["review_user"]
+        starts, stops = (author.searchsorted((users + step).astype(author.dtype)) for step in (0, 1))
+        reviews, texts = self._readable(_spread(starts, stops))
+        tokens = self.vocabulary.encode(texts)
+        bags, _, _ = _count(tokens.values, tokens.offsets, reviews.values, reviews.offsets, self._is_telling)
+        return Bags(*bags, reviews.lengths)
+
+    def of_items(self, items: np.ndarray) -> tuple[Sentences, pa.Array]:
+        """Also the sentences' texts."""
+        places = _spread(self._by_item.offsets[items], self._by_item.offsets[items + 1])
+        reviews, texts = self._readable(Ragged(self._by_item.values[places.values], places.offsets))
+        texts, place = split_sentences(texts)
+        split = split_words(texts)
+        worded = np.diff(split.offsets) > 0
+        texts, place = texts.filter(worded), place[worded]
+        tokens = self.vocabulary.number(split._replace(offsets=np.append(0, split.offsets[1:][worded])))
+        first, review = place.searchsorted(reviews.offsets), reviews.values[place].astype(np.int64)
+        bags, words, word_offsets = _count(tokens.values, tokens.offsets, review, first, self._is_telling)
         return Sentences(
-            texts=texts,
+            first=first,
             review=review,
-            length=np.array([text.count(" ") + 1 for text in texts], np.int32),
-            tone=self.tones(tokens, offsets),
-            flaws=np.array([*map(_flaws, texts)], np.int8),
-            bag=bag,
-            words=Ragged.grouped(
-                bag.words.searchsorted(entry_word).astype(np.int32), entry_sentence, len(texts)
-            ),
-            word_vectors=self.arrays["word_vectors"],
-        )
+            length=np.asarray(pc.count_substring(texts, " ")) + 1,
+            tone=self.tones(tokens),
+            flaws=count_flaws(texts),
+            words=words,
+            word_offsets=word_offsets,
+            bags=Bags(*bags, reviews.lengths),
+        ), texts
+
+
+def _spread(starts: np.ndarray, stops: np.ndarray) -> Ragged:
+    """Up to `REVIEWS_PER_NODE` evenly spaced numbers of each range."""
+    taken = (stops - starts).clip(max=REVIEWS_PER_NODE)
+    turns, row = spans(0 * taken, taken), np.repeat(np.arange(len(taken)), taken)
+    steps = turns * (stops - starts - 1)[row] // (taken - 1).clip(min=1)[row]
+    return Ragged(starts[row] + steps, offsets_of(taken))
+
+
+@numba.njit(cache=True, nogil=True)
+def _count(
+    tokens: np.ndarray, offsets: np.ndarray, review: np.ndarray, first: np.ndarray, is_telling: np.ndarray
+) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], np.ndarray, np.ndarray]:
+    """The words, counts and offsets of `Bags`; then each text's distinct telling words, with their offsets.
+
+    A text is a `review` or a part of it, and `first` says where each node's texts start.
+    """
+    words, counts = np.empty(len(tokens), np.uint16), np.empty(len(tokens), np.uint8)
+    distinct, word_offsets = np.empty(len(tokens), np.uint16), np.zeros(len(offsets), np.int64)
+    ends = np.zeros(len(first), np.int64)
+    last_text, place = np.full(len(is_telling), -1, np.int32), np.empty(len(is_telling), np.int32)
+    size = entries = review_start = 0
+    for node in range(len(first) - 1):
+        for text in range(first[node], first[node + 1]):
+            if text == first[node] or review[text] != review[text - 1]:
+                review_start = text
+            for word in tokens[offsets[text] : offsets[text + 1]]:
+                met = last_text[word]
+                if met == text or not is_telling[word]:
+                    continue
+                if met < first[node]:
+                    words[size], counts[size], place[word] = word, 0, size
+                    size += 1
+                counts[place[word]] += met < review_start
+                distinct[entries], last_text[word] = word, text
+                entries += 1
+            word_offsets[text + 1] = entries
+        ends[node + 1] = size
+    return (words[:size].copy(), counts[:size].copy(), ends), distinct[:entries], word_offsets

@@ -1,7 +1,14 @@
-"""A review's sentences, verbatim apart from markup."""
+"""Reviews' sentences, verbatim apart from markup, and how well each stands by itself."""
 
 import html
 import re
+
+import numba
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from giant_dist.formats.ragged import Ragged
 
 MAX_CHARACTERS = 20_000
 """How much of a review is searched for sentences."""
@@ -10,24 +17,107 @@ _LINE_BREAK = re.compile(r"<(?:br|/?p|/?li|/?div)\b[^<>]{0,200}>", re.IGNORECASE
 _TAG = re.compile(
     r"</?[a-z][a-z0-9]*(?:\s+[a-z-]+\s*=[^<>]{0,1000})?\s*/?>|\[\[VIDEOID:\w*\]\]", re.IGNORECASE
 )
-_END = re.compile(
-    r"""
-    [.!?\u3002\uff01\uff1f]  # A class in front lets the search skip to it.
-    (?:
-        (?<!\b[DM]r.)(?<!\bMrs.)(?<!\b[SF]t.)(?<!\bvs.)(?<!\be\.g.)(?<!\bi\.e.)(?<!\b[A-Z].)
-        [.!?]{0,7} ["')\u201d]? (?=\s)
-      | (?<=[a-z0-9)"].) [.!?]{0,7} (?=[A-Z][a-z' ])  # run together, as in Amazon 2014
-      | (?<![.!?])
-    )
-    """,
-    re.VERBOSE,
+_FLAWS = (
+    # The start of a fragment, or of an English sentence that leans on the one before.
+    r"^(?:[a-z]|\d+[.)]|(?:And|But|Also|So|Or|Plus|However|Then|Though|Although|Anyway|Again|Same|That|Those|"
+    r"He|She|Which|Because|Otherwise|Now|Well|Yes|Second|Third|First|Finally|Lastly|Another|Other|Both|"
+    r"Instead)\b)",
+    # Where a sentence runs into another, or into a title.
+    r"[.,!][a-zA-Z]{2}|[. ][. ]|[a-z,] (?:We|My|The|This|Our|Just|It|Stayed) [a-z]",
+    '(?:[.!][")]?|[\u3002\uff01])$',
 )
-_WORD = re.compile(r"[^\W_]")
+
+_MARK, _CLOSER, _SPACE, _UPPER, _IN_WORD, _BEFORE_RUN, _AFTER_CAPITAL = (1 << bit for bit in range(7))
+_LOWERS, _DIGITS = b"abcdefghijklmnopqrstuvwxyz", b"0123456789"
+_KINDS = np.zeros(256, np.uint8)
+for _kind, _members in {
+    _MARK: b".!?",
+    _CLOSER: b"\"')",
+    _SPACE: b" \t\n\r\f\v",
+    _UPPER: _LOWERS.upper(),
+    _IN_WORD: _LOWERS + _LOWERS.upper() + _DIGITS + b"_",
+    _BEFORE_RUN: _LOWERS + _DIGITS + b')"',
+    _AFTER_CAPITAL: _LOWERS + b"' ",
+}.items():
+    _KINDS[list(_members)] |= _kind
 
 
-def split_sentences(review: str) -> list[str]:
-    text = review[:MAX_CHARACTERS]
-    if "<" in text or "[[" in text:
-        text = _TAG.sub("", _LINE_BREAK.sub("\n", text))
-    lines = _END.sub(lambda end: end[0] + "\n", html.unescape(text)).split("\n")
-    return list(filter(_WORD.search, map(str.strip, lines)))
+def _codes(*texts: str) -> tuple[int, ...]:
+    return tuple(int.from_bytes(text.encode()) for text in texts)
+
+
+_ABBREVIATIONS = _codes("Dr", "Mr", "Mrs", "St", "Ft", "vs", "e.g", "i.e")
+_WIDE_MARKS = _codes("\u3002", "\uff01", "\uff1f")
+_CLOSING_QUOTE, _NO_BREAK_SPACE, _NEWLINE = _codes("\u201d", "\xa0", "\n")
+_ACCENTED = 0xC3
+"""The first of the two bytes of most accented Latin letters."""
+
+
+def _without_markup(review: str) -> str:
+    return html.unescape(_TAG.sub("", _LINE_BREAK.sub("\n", review[:MAX_CHARACTERS])))
+
+
+def split_sentences(reviews: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The sentences of all `reviews` in order, some without any word, and the review that each is of."""
+    long = pc.greater(pc.binary_length(reviews), MAX_CHARACTERS)
+    marked = pc.or_(pc.match_substring_regex(reviews, r"[<&]|\[\["), long)
+    cleaned = pa.array(map(_without_markup, reviews.filter(marked).to_pylist()), reviews.type)
+    reviews = pc.replace_with_mask(reviews, marked, cleaned).cast(pa.string())
+    texts = Ragged.of_bytes(pc.binary_join_element_wise(reviews, "\n" * 5, ""))
+    cuts = _cuts(texts.values)
+    sentences = pc.utf8_trim_whitespace(Ragged(texts.values, cuts).strings())
+    return sentences, texts.offsets.searchsorted(cuts[1:]) - 1
+
+
+def count_flaws(sentences: pa.Array) -> np.ndarray:
+    """How many marks each has of not standing by itself."""
+    leans, runs_on, ends = (np.asarray(pc.match_substring_regex(sentences, flaw)) for flaw in _FLAWS)
+    starts = np.asarray(pc.utf8_is_alnum(pc.utf8_slice_codeunits(sentences, 0, 1)))
+    return np.sum([leans | ~starts, runs_on, ~ends], 0)
+
+
+@numba.njit(cache=True, nogil=True)
+def _three(text: np.ndarray, start: int) -> int:
+    return int(text[start] << 16 | text[start + 1] << 8 | text[start + 2])
+
+
+@numba.njit(cache=True, nogil=True)
+def _end_at(text: np.ndarray, mark: int) -> int:
+    """Where the sentence ends, if it does so with the full stop or its like at `mark`; else 0."""
+    end = mark + 1
+    while end < mark + 8 and _KINDS[text[end]] & _MARK:
+        end += 1
+    closed = end + (3 if _three(text, end) == _CLOSING_QUOTE else _KINDS[text[end]] & _CLOSER != 0)
+    ends = _KINDS[text[closed]] & _SPACE != 0 or _three(text, closed) >> 8 == _NO_BREAK_SPACE
+    for size in range(1, 4):  # An initial, or a usual abbreviation, ends none.
+        start, word = mark - size, _three(text, mark - 3) % (1 << 8 * size)
+        is_short = _KINDS[word] & _UPPER != 0 if size == 1 else word in _ABBREVIATIONS
+        if is_short and not _KINDS[text[start - 1]] & _IN_WORD and text[start - 2] != _ACCENTED:
+            ends = False
+    if ends:
+        return closed
+    # Run together, as in Amazon 2014.
+    before, capital, after = _KINDS[text[mark - 1]], _KINDS[text[end]], _KINDS[text[end + 1]]
+    return end if before & _BEFORE_RUN and capital & _UPPER and after & _AFTER_CAPITAL else 0
+
+
+@numba.njit(cache=True, nogil=True)
+def _cuts(text: np.ndarray) -> np.ndarray:
+    """Offsets that cut UTF-8 `text` after each sentence and each line.
+
+    It must end in five newlines. A look past a sentence, or before the first, then finds those.
+    """
+    cuts = np.empty(len(text) + 1, np.int64)
+    cuts[0] = count = 0
+    for at, byte in enumerate(text):
+        end = 0
+        if _KINDS[byte] & _MARK:
+            end = _end_at(text, at)
+        elif byte >= 0xE3:
+            end = at + 3 if _three(text, at) in _WIDE_MARKS else 0
+        elif byte == _NEWLINE and text[at - 1] != _NEWLINE:
+            end = at
+        if end > cuts[count] and at >= cuts[count]:
+            count += 1
+            cuts[count] = end
+    return cuts[: count + 1]

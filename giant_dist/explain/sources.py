@@ -1,11 +1,15 @@
 """Why a sentence was chosen: the values of a quote's `source`, and their wording for a reader."""
 
-LIKE_MINDED, SUITS_USER, MARKS_ITEM = "like_minded", "suits_user", "marks_item"
-ITEM_TOPIC, OTHER_REVIEWS = "item_topic", "other_reviews"
+from enum import IntEnum
+
 SOURCES = {
-    LIKE_MINDED: "a like-minded user",
-    SUITS_USER: "on what this user writes about",
-    MARKS_ITEM: "on what marks the item",
-    ITEM_TOPIC: "on the item's topic",
-    OTHER_REVIEWS: "fallback: another review of it",
+    "like_minded": "a like-minded user",
+    "suits_user": "on what this user writes about",
+    "marks_item": "on what marks the item",
+    "item_topic": "on the item's topic",
+    "other_reviews": "fallback: another review of it",
 }
+
+
+class Source(IntEnum):
+    like_minded, suits_user, marks_item, item_topic, other_reviews = range(5)

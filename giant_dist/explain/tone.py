@@ -3,7 +3,7 @@
 import numpy as np
 
 from giant_dist.data.rows import Splits
-from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.ragged import Ragged
 from giant_dist.ops.word_bags import WordBags
 
 SAMPLE_REVIEWS = 500_000

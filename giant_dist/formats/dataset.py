@@ -108,9 +108,12 @@ class Dataset:
             [batch.cast(schema) for batch in self.batches(table, schema.names, users)], schema
         )
 
+    def vocabulary(self) -> list[str]:
+        return list(self.table("vocabulary", ["word"])["word"].to_pylist())
+
 
 def _may_hold(group: pq.RowGroupMetaData, users: slice | None) -> bool:
-    bounds = users and group.column(0).statistics
-    return not (users and bounds and bounds.has_min_max) or (
-        bounds.max >= users.start and bounds.min < users.stop
-    )
+    bounds = group.column(0).statistics
+    if not (users and bounds and bounds.has_min_max):
+        return True
+    return bool(bounds.max >= users.start and bounds.min < users.stop)

@@ -10,14 +10,15 @@ as they stand. Python's knowledge of Unicode and HTML is spent once on each of t
 import html
 import string
 import unicodedata
-from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
+
+from giant_dist.formats.ragged import Ragged, offsets_of
 
 MAX_WORD_CHARACTERS = 40
 """A longer run is a link, a code or a stuck key, and is left out."""
@@ -46,42 +47,21 @@ class SplitTexts(NamedTuple):
     tokens: np.ndarray
     offsets: np.ndarray
 
-    def renumber(
-        self, numbers: np.ndarray, limit: int = 1 << 62, dtype: type = np.uint16
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Tokens and their offsets, given a number for each of `words`, or -1 to leave it out.
-
-        Each text keeps its first `limit` tokens.
-        """
-        starts, meanings = np.append(0, np.cumsum(numbers >= 0)), numbers[numbers >= 0].astype(np.uint32)
+    def renumber(self, numbers: np.ndarray, limit: int = 1 << 62, dtype: str = "<u2") -> Ragged:
+        """Each text's first `limit` tokens, given a number for each of `words`, or -1 to leave it out."""
+        starts, meanings = offsets_of(numbers >= 0), numbers[numbers >= 0].astype(np.uint32)
         tokens, offsets = _substitute(self.tokens, self.offsets, starts, meanings, limit)
-        return tokens.astype(dtype), offsets
-
-
-def string_buffers(strings: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
-    """The bytes of text or binary `strings`, and the int64 bounds of each in them. Null counts as empty."""
-    strings = strings.cast(pa.large_binary())
-    if isinstance(strings, pa.ChunkedArray):
-        strings = strings.chunk(0) if strings.num_chunks == 1 else strings.combine_chunks()
-    if strings.null_count:
-        strings = strings.fill_null("")
-    _, bounds, data = strings.buffers()
-    arrays = (
-        np.frombuffer(data or b"", np.uint8),
-        np.frombuffer(bounds or bytes(8), np.int64, len(strings) + 1, strings.offset * 8),
-    )
-    for array in arrays:
-        array.flags.writeable = False  # Numba would compile each kernel again for writable arrays.
-    return arrays
+        return Ragged(tokens.astype(dtype), offsets)
 
 
 def split_words(texts: pa.Array | pa.ChunkedArray) -> SplitTexts:
-    data, bounds = string_buffers(texts)
-    slot_bits = min(int(bounds[-1] - bounds[0] + len(bounds)).bit_length() + 1, 20)
+    rows = Ragged.of_bytes(texts)
+    data, bounds = rows.values, rows.offsets
+    slot_bits = min((len(data) + len(bounds)).bit_length() + 1, 20)
     while (scanned := _scan(data, bounds, _FOLDED, slot_bits)) is None:
         slot_bits += 2
     tokens, offsets, spellings, starts = scanned
-    pieces = pa.LargeStringArray.from_buffers(len(starts) - 1, pa.py_buffer(starts), pa.py_buffer(spellings))
+    pieces = Ragged(spellings, starts).strings()
     is_word = np.asarray(pc.ascii_is_alnum(pieces)) & (np.diff(starts) <= MAX_WORD_CHARACTERS)
     found = [_words_in(piece) for piece in pieces.filter(~is_word).to_pylist()]
     words = pa.concat_arrays([pieces.filter(is_word), pa.array([*chain(*found)], pa.large_string())])
@@ -89,25 +69,23 @@ def split_words(texts: pa.Array | pa.ChunkedArray) -> SplitTexts:
     counts[~is_word] = [*map(len, found)]
     whole = np.repeat(is_word, counts)
     meanings = np.where(whole, np.cumsum(whole), is_word.sum() + np.cumsum(~whole)).astype(np.uint32) - 1
-    return SplitTexts(
-        words, *_substitute(tokens, offsets, np.append(0, np.cumsum(counts)), meanings, len(data))
-    )
+    return SplitTexts(words, *_substitute(tokens, offsets, offsets_of(counts), meanings, len(data)))
 
 
 class Vocabulary:
     """Words, numbered by their position."""
 
-    def __init__(self, words: Sequence[str] | pa.Array) -> None:
-        self.words: list[str] = words.to_pylist() if hasattr(words, "to_pylist") else list(words)
+    def __init__(self, words: list[str]) -> None:
+        self.words = words
         self.numbers = {word: number for number, word in enumerate(self.words)}
 
-    def __len__(self) -> int:
-        return len(self.words)
+    def encode(self, texts: pa.Array) -> Ragged:
+        """Each text's known words, as 16-bit tokens."""
+        return self.number(split_words(texts))
 
-    def encode(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-        """The known words of `texts`: uint16 tokens, and int64 offsets that are one more than the texts."""
-        split = split_words(texts)
-        return split.renumber(np.array([self.numbers.get(word, -1) for word in split.words.to_pylist()]))
+    def number(self, texts: SplitTexts) -> Ragged:
+        words = texts.words.to_numpy(zero_copy_only=False)
+        return texts.renumber(np.fromiter(map(self.numbers.get, words, repeat(-1)), np.int64, len(words)))
 
 
 class _WordCharacters(dict[int, str]):
@@ -175,7 +153,7 @@ def _scan(
 
     None if the hash table of `2 ** slot_bits` slots is too small.
     """
-    size = bounds[-1] - bounds[0] + len(bounds)
+    size = len(data) + len(bounds)
     pieces = np.empty(size // 2 + 1, np.uint32)
     offsets = np.zeros(len(bounds), np.int64)
     spellings = np.empty(size, np.uint8)

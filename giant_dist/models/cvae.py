@@ -46,12 +46,8 @@ class Cvae(nn.Module):
     def __init__(self, items: int, config: CvaeConfig, sampled: bool) -> None:
         super().__init__()
         self.config, hidden = config, config.hidden
-        first, last = (
-            torch.empty(items, hidden).uniform_(-1, 1),
-            torch.empty(items, hidden + 1).uniform_(-1, 1),
-        )
-        first *= items**-0.5
-        last *= hidden**-0.5
+        first = torch.empty(items, hidden).uniform_(-1, 1).mul_(items**-0.5)
+        last = torch.empty(items, hidden + 1).uniform_(-1, 1).mul_(hidden**-0.5)
         self.inputs, self.outputs = (
             nn.Embedding.from_pretrained(each, False, sparse=sampled) for each in (first, last)
         )

@@ -46,11 +46,8 @@ class LightGCN(nn.Module):
         return self.graph(self.embeddings.detach(), self.config.layers)
 
     def forward(self, batch: EdgeBatch) -> dict[str, Tensor]:
-        config, own, nodes = (
-            self.config,
-            self.embeddings.detach(),
-            (batch.users, batch.positives, batch.negatives),
-        )
+        config, own = self.config, self.embeddings.detach()
+        nodes = batch.users, batch.positives, batch.negatives
         ranking, grad = ranking_loss(self.vectors(), nodes, batch.weight, config, self.over_columns)
         # Propagation is linear and symmetric, so it is its own backward pass and no layer is stored.
         grad = self.graph(grad, config.layers)

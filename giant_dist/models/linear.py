@@ -48,10 +48,8 @@ def ease(gram: np.ndarray, l2: float, neighbours: int) -> sparse.csr_matrix:
 
 def slim(gram: np.ndarray, l1: float, l2: float, neighbours: int, world: World = ALONE) -> sparse.csr_matrix:
     """Non-negative elastic nets: each item's on its `neighbours` nearest by cosine, shared among workers."""
-    norms, columns = (
-        np.sqrt(gram.diagonal()).clip(min=1e-12),
-        [sparse.csr_matrix((0, len(gram)), dtype=gram.dtype)],
-    )
+    norms = np.sqrt(gram.diagonal()).clip(min=1e-12)
+    columns = [sparse.csr_matrix((0, len(gram)), dtype=gram.dtype)]
     for item in range(len(gram))[world.share(len(gram))]:
         closeness, column = gram[item] / norms, np.zeros(len(gram), gram.dtype)
         closeness[item] = 0
@@ -59,13 +57,12 @@ def slim(gram: np.ndarray, l1: float, l2: float, neighbours: int, world: World =
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 # Given the Gram matrix, the solver takes only shapes and the target's norm from its data.
                 column[near] = enet_path(
-                    *(np.zeros((1, len(near)), gram.dtype, order="F"), norms[[item]]),
-                    **{
-                        "alphas": [l1 + l2],
-                        "l1_ratio": l1 / (l1 + l2),
-                        "positive": True,
-                        "check_input": False,
-                    },
+                    np.zeros((1, len(near)), gram.dtype, order="F"),
+                    norms[[item]],
+                    alphas=[l1 + l2],
+                    l1_ratio=l1 / (l1 + l2),
+                    positive=True,
+                    check_input=False,
                     precompute=gram[np.ix_(near, near)],
                     Xy=gram[item, near],
                     tol=1e-6,

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from giant_dist.data.rows import Splits
-from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.ragged import Ragged
 from giant_dist.ops.word_bags import WordBags
 from giant_dist.parallel.world import World
 
@@ -79,9 +79,9 @@ def _ridge(
 def _fit_rating(splits: Splits, bags: WordBags, ratings: np.ndarray) -> np.ndarray:
     """[words, 1] weights that predict how far a review's own rating is from the mean."""
     target = ratings[:, None] - np.float64(splits.mean(ratings))
+    right = bags.transposed_times(target)
     return _ridge(
-        lambda weights: bags.transposed_times(bags.times(weights)),
-        *(bags.transposed_times(target), TONE_PENALTY, splits.world),
+        lambda weights: bags.transposed_times(bags.times(weights)), right, TONE_PENALTY, splits.world
     )
 
 
@@ -91,10 +91,8 @@ class ProfileRegression:
         reviews, rating = splits.review_numbers(), splits.train.rating.astype(np.float64)
         # An inverse frequency, and zero for the words too rare to learn a weight for.
         rarity = np.log1p(splits.counts["train"] / word_counts.clip(min=1)) * (word_counts >= MIN_WORD_COUNT)
-        self._bags, self._sample = (
-            WordBags(tokens, reviews, rarity),
-            splits.world.sample(len(rating), SAMPLE_ROWS),
-        )
+        self._bags = WordBags(tokens, reviews, rarity)
+        self._sample = splits.world.sample(len(rating), SAMPLE_ROWS)
         weights = _fit_rating(splits, WordBags(tokens, reviews[self._sample], rarity), rating[self._sample])
         length = np.log1p(tokens.offsets[reviews + 1] - tokens.offsets[reviews])
         self._signals = rating, rating == top, length, self._bags.times(weights)[:, 0]

@@ -6,41 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from giant_dist.formats.arrays import Arrays, Ragged
+from giant_dist.formats.arrays import Arrays
+from giant_dist.formats.ragged import Ragged
+from giant_dist.models.cvae_network import Network
 from giant_dist.models.scoring import UNKNOWN
 from giant_dist.ops.links import Links
 from giant_dist.ops.topk import pair_scores, top_k
 
 SPARE = 2
-
-
-def _sums(table: np.ndarray, rows: Ragged, weights: np.ndarray) -> np.ndarray:
-    from scipy.sparse import csr_matrix
-
-    return (
-        csr_matrix((weights.astype(table.dtype), rows.values, rows.offsets), (len(rows), len(table))) @ table
-    )
-
-
-@dataclass(frozen=True)
-class Network:
-    """cVAE from a row of items to the decoder's last hidden layer, by way of the posterior's mean."""
-
-    inputs: np.ndarray  # [items, hidden]
-    bias: np.ndarray
-    to_mean: np.ndarray  # The last row of a layer is its bias.
-    to_hidden: np.ndarray
-
-    @classmethod
-    def of_arrays(cls, arrays: Arrays) -> "Network":
-        return cls(*(arrays[f"network_{name}"] for name in cls.__annotations__))
-
-    def __call__(self, rows: Ragged) -> np.ndarray:
-        """[rows, hidden + 1], where the last column meets the items' biases."""
-        hidden = _sums(self.inputs, rows, np.ones(len(rows.values))) + self.bias
-        mean = hidden.clip(min=0) @ self.to_mean[:-1] + self.to_mean[-1]
-        decoded = mean @ self.to_hidden[:-1] + self.to_hidden[-1]
-        return np.pad(decoded.clip(min=0), ((0, 0), (0, 1)), constant_values=1)
 
 
 @dataclass(frozen=True)
@@ -66,10 +39,10 @@ class Ranker:
     def of_arrays(cls, arrays: Arrays) -> "Ranker":
         links = Links.of_arrays(arrays)
         return cls(
-            **{
-                name: arrays[name]
-                for name in ("user_vectors", "item_vectors", "user_reviews", "item_reviews")
-            },  # type: ignore[arg-type]
+            user_vectors=arrays["user_vectors"],
+            item_vectors=arrays["item_vectors"],
+            user_reviews=arrays["user_reviews"],
+            item_reviews=arrays["item_reviews"],
             links=links,
             history=Ragged.named("history", arrays) if links else None,
             network=Network.of_arrays(arrays) if "network_inputs" in arrays else None,
@@ -84,7 +57,8 @@ class Ranker:
             vectors = self.network(items)
         else:
             degrees = self.item_reviews[items.values].clip(min=1) * items.lengths.repeat(items.lengths)
-            vectors = _sums(self.item_vectors, items, degrees**-0.5)
+            weights = (degrees**-0.5).astype(self.item_vectors.dtype)
+            vectors = items.matrix(weights, len(self.item_vectors)) @ self.item_vectors
         return replace(self, user_vectors=vectors, user_reviews=items.lengths, history=items)
 
     def knows(self, users: np.ndarray) -> np.ndarray:
@@ -92,9 +66,8 @@ class Ranker:
 
     def trained(self, users: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The pairs, with `UNKNOWN` for each user and item that has no training reviews."""
-        return np.where(self.knows(users), users, UNKNOWN), np.where(
-            self.item_reviews[items] > 0, items, UNKNOWN
-        )
+        has_reviews = self.item_reviews[items] > 0
+        return np.where(self.knows(users), users, UNKNOWN), np.where(has_reviews, items, UNKNOWN)
 
     def among(self, items: np.ndarray) -> "Ranker":
         return replace(self, allowed=items)

@@ -63,9 +63,8 @@ def rating_parts(rater: Rater, arrays: Arrays, users: np.ndarray, items: np.ndar
     for rows in np.array_split(np.flatnonzero(known), len(users) // PAIRS_PER_CHUNK + 1):
         factors = [rater.user_factors[users[rows]], rater.item_factors[items[rows]]]
         parts["remainder"][rows] = whole = interaction(factors[0], factors[1], rater.head)
-        for at, (side, nodes) in enumerate(
-            (("user", users[rows]), ("item", items[rows])) if "topic_factors" in arrays else ()
-        ):
+        sides = {"user": users[rows], "item": items[rows]} if "topic_factors" in arrays else {}
+        for at, (side, nodes) in enumerate(sides.items()):
             direction = np.split(arrays["topic_factors"], 2)[at][arrays[f"{side}_topic"][nodes]]
             without = factors[at] - arrays[f"{side}_lead"][nodes, None] * direction
             parts[f"{side}_topic"][rows] = effect = whole - interaction(without, factors[1 - at], rater.head)

@@ -6,7 +6,8 @@ from typing import Any
 import numba
 import numpy as np
 
-from giant_dist.formats.arrays import Arrays, Ragged
+from giant_dist.formats.arrays import Arrays
+from giant_dist.formats.ragged import Ragged
 
 
 @dataclass(frozen=True)

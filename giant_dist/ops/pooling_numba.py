@@ -20,8 +20,10 @@ def _forward(
     logits: np.ndarray,
     pooled: np.ndarray,
     normalisers: np.ndarray,
+    order: np.ndarray,
 ) -> None:
-    for query in numba.prange(len(pooled)):
+    for turn in numba.prange(len(order)):
+        query = order[turn]
         first, last = node_offsets[query_node[query]], node_offsets[query_node[query] + 1]
         top, total, out = logits.dtype.type(-np.inf), logits.dtype.type(0), pooled[query]
         for entry in range(first, last):
@@ -54,8 +56,9 @@ def _backward(
     grad: np.ndarray,
     to_reviews: np.ndarray,
     to_logits: np.ndarray,
+    order: np.ndarray,
 ) -> None:
-    for query in range(len(pooled)):
+    for query in order:
         upstream, out = grad[query], pooled[query]
         for entry in range(node_offsets[query_node[query]], node_offsets[query_node[query] + 1]):
             if entry_group[entry] != query_group[query]:
@@ -69,10 +72,16 @@ def _backward(
                 to_logits[row] += share * lead
 
 
+def _with_order(tensors: tuple[Tensor, ...]) -> list[np.ndarray]:
+    """A node's queries go one after another, so that its reviews come from memory once."""
+    query_node = tensors[3]
+    return [each.numpy() for each in (*tensors, query_node.argsort(stable=True))]
+
+
 def forward(*tensors: Tensor) -> None:
     use_torchs_threads()
-    _forward(*(each.numpy() for each in tensors))
+    _forward(*_with_order(tensors))
 
 
 def backward(*tensors: Tensor) -> None:
-    _backward(*(each.numpy() for each in tensors))
+    _backward(*_with_order(tensors))

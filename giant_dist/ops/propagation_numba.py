@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from torch import Tensor
 
-from giant_dist.ops.vector_kernels import intrinsic, use_torchs_threads
+from giant_dist.ops.vector_kernels import intrinsic, prefetch, use_torchs_threads
 
 _PREFETCH_EDGES = 24
 _EDGES_PER_ROW = 6
@@ -58,15 +58,11 @@ def _combine(
 
         total = cgutils.alloca_once_value(builder, sums(None))
         builder.store(sums(None), total)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-        prefetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         start, stop = cgutils.unpack_tuple(builder, values[3])
         with cgutils.for_range(builder, stop, start=start) as loop:
             later = builder.add(loop.index, int64(_PREFETCH_EDGES))
             later = builder.select(builder.icmp_signed("<", later, edges.nitems), later, loop.index)
-            line = builder.bitcast(neighbour(later), cgutils.voidptr_t)
-            for offset in range(0, dim * source.dtype.bitwidth // 8, 64):
-                builder.call(prefetch, [builder.gep(line, [int64(offset)]), int32(0), int32(3), int32(1)])
+            prefetch(builder, neighbour(later), dim * source.dtype.bitwidth // 8)
             term = builder.load(neighbour(loop.index), align=2)
             if paired:
                 # Two columns share 32 bits. All the even ones go first, until the sum is complete.

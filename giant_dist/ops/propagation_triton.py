@@ -105,8 +105,18 @@ class Layer:
 
         def launch(work: Tensor, count: int, reads: Tensor, writes: Tensor) -> None:
             layer_kernel[(triton.cdiv(count, fixed["ROWS"]),)](
-                *(work, count, self._neighbours, reads, self._scale, own, writes),
-                *(share, first, last, reads is pieces, writes is pieces),
+                work,
+                count,
+                self._neighbours,
+                reads,
+                self._scale,
+                own,
+                writes,
+                SHARE=share,
+                FIRST=first,
+                LAST=last,
+                FROM_PIECES=reads is pieces,
+                TO_PIECES=writes is pieces,
                 **fixed,
                 num_warps=WARPS,
             )

@@ -1,7 +1,7 @@
 """The CPU kernels of `review_conv`."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import numba
@@ -10,9 +10,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from torch import Tensor
 
-from giant_dist.ops.vector_kernels import intrinsic, use_torchs_threads
+from giant_dist.ops.vector_kernels import intrinsic, prefetch, use_torchs_threads
 
 _FILTERS_PER_CACHE_LINE = 16
+_PREFETCH_TOKENS = 12
 
 
 @intrinsic
@@ -21,6 +22,7 @@ def _scan_windows(
     table: Any,
     first_tap: Any,
     tokens: Any,
+    length: Any,
     span: Any,
     lanes: Any,
     best: Any,
@@ -35,27 +37,30 @@ def _scan_windows(
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rows, words, best_out, winners_out = (
-            context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 2, 5, 6)
+            context.make_array(signature.args[at])(context, builder, values[at]) for at in (0, 2, 6, 7)
         )
         int32, int64 = ir.IntType(32), ir.IntType(64)
         sums = ir.VectorType(context.get_value_type(table.dtype), filters)
         positions = ir.VectorType(int32, filters)
         taps = builder.extract_value(rows.shape, 1)
 
+        def taps_at(position: Any, tap: int) -> Any:
+            word = builder.zext(builder.load(builder.gep(words.data, [position])), int64)
+            row = builder.add(builder.add(builder.mul(word, taps), values[1]), int64(tap))
+            return builder.gep(rows.data, [builder.mul(row, int64(filters))])
+
         def window(start: Any) -> Any:
-            total = None
-            for tap in range(width):
-                word = builder.load(builder.gep(words.data, [builder.add(start, int64(tap))]))
-                row = builder.add(builder.mul(builder.zext(word, int64), taps), values[1])
-                address = builder.gep(rows.data, [builder.mul(builder.add(row, int64(tap)), int64(filters))])
-                term = builder.load(builder.bitcast(address, sums.as_pointer()), align=4, typ=sums)
-                total = term if total is None else builder.fadd(total, term)
-            return total
+            addresses = (taps_at(builder.add(start, int64(tap)), tap) for tap in range(width))
+            terms = (builder.bitcast(address, sums.as_pointer()) for address in addresses)
+            return reduce(builder.fadd, [builder.load(term, align=4, typ=sums) for term in terms])
 
         top = cgutils.alloca_once_value(builder, window(int64(0)))
         winner = cgutils.alloca_once_value(builder, positions(None))
-        windows = builder.sub(words.nitems, int64(width - 1))
+        windows = builder.sub(values[3], int64(width - 1))
         with cgutils.for_range(builder, windows, start=int64(1)) as loop:
+            later = builder.add(loop.index, int64(_PREFETCH_TOKENS))
+            later = builder.select(builder.icmp_signed("<", later, words.nitems), later, loop.index)
+            prefetch(builder, taps_at(later, 0), width * filters * table.dtype.bitwidth // 8)
             value = window(loop.index)
             here = builder.insert_element(positions(None), builder.trunc(loop.index, int32), int32(0))
             here = builder.shuffle_vector(here, here, positions(None))
@@ -67,7 +72,7 @@ def _scan_windows(
             builder.load(winner), builder.bitcast(winners_out.data, positions.as_pointer()), align=4
         )
 
-    return types.void(table, types.int64, tokens, span, lanes, best, winners), generate
+    return types.void(table, types.int64, tokens, types.int64, span, lanes, best, winners), generate
 
 
 @cache
@@ -85,15 +90,14 @@ def _forward_kernel(width: int, filters: int) -> Callable[..., None]:
     ) -> None:
         for part in numba.prange(len(cuts) - 1):
             for review in range(cuts[part], cuts[part + 1]):
-                words = tokens[offsets[review] : offsets[review + 1]]
-                if len(words) >= width:
-                    _scan_windows(
-                        table, first_tap, words, width, filters, best[review, slot], winners[review, slot]
-                    )
+                words, length = tokens[offsets[review] :], offsets[review + 1] - offsets[review]
+                if length >= width:
+                    found = best[review, slot], winners[review, slot]
+                    _scan_windows(table, first_tap, words, length, width, filters, found[0], found[1])
                     continue
                 for column in range(filters):
                     best[review, slot, column] = winners[review, slot, column] = 0
-                    for tap in range(len(words)):
+                    for tap in range(length):
                         best[review, slot, column] += table[words[tap], first_tap + tap, column]
 
     return kernel

@@ -4,9 +4,17 @@ Serving does not use Numba's own pools: one aborts in forked children, the other
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
+
+import numpy  # noqa: F401 - It loads the BLAS that is looked for below.
+from threadpoolctl import ThreadpoolController
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 @cache
@@ -15,15 +23,10 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix="giant-dist")
 
 
-def run_parts(work: Callable[[int], object], parts: int, threads: int) -> None:
-    """Call `work(part)` for every part in `range(parts)`, on up to `threads` threads."""
-    remaining = iter(range(parts))
-
-    def drain() -> None:
-        for part in remaining:
-            work(part)
-
-    helpers = [_pool(threads, os.getpid()).submit(drain) for _ in range(min(threads, parts) - 1)]
-    drain()
-    for helper in helpers:
-        helper.result()
+def map_parts(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[Result]:
+    """On as many threads as BLAS may use, while BLAS itself keeps to one in each."""
+    if len(parts) == 1:
+        return [work(parts[0])]
+    threads = max((pool["num_threads"] for pool in _BLAS.info()), default=os.cpu_count() or 1)
+    with _BLAS.limit(limits=1):
+        return list(_pool(threads, os.getpid()).map(work, parts))

@@ -1,19 +1,16 @@
 """Exact top-k by inner product, tile by tile, so that memory does not grow with users x items."""
 
-import os
 from collections.abc import Callable
 
 import numba
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
-from giant_dist.formats.arrays import Ragged
-from giant_dist.ops.threads import run_parts
+from giant_dist.formats.ragged import Ragged
+from giant_dist.ops.threads import map_parts
 
 USERS_PER_TILE = 256
 SCORES_PER_TILE = 1 << 18
 _STRIDE = 64
-_BLAS = ThreadpoolController().select(user_api="blas")
 
 Adjust = Callable[[np.ndarray, slice, int], None]
 """Changes a tile of scores in place, given its rows of the users and its first item."""
@@ -37,8 +34,7 @@ def top_k(
     scores = np.full((len(users), k), -np.inf, users.dtype)
     demoted = demoted or Ragged(excluded.values[:0], np.zeros(len(users) + 1, np.int64))
 
-    def rank(part: int) -> None:
-        low = part * USERS_PER_TILE
+    def rank(low: int) -> None:
         high = min(low + USERS_PER_TILE, len(users))
         width = min(SCORES_PER_TILE // (high - low), max(len(items), 1))
         buffer = np.empty((high - low) * width, users.dtype)
@@ -51,10 +47,7 @@ def top_k(
                 adjust(tile, slice(low, high), first)
             _merge(tile, first, *lists[0], *lists[1], best[low:high], scores[low:high])
 
-    parts = -(-len(users) // USERS_PER_TILE)
-    threads = max((pool["num_threads"] for pool in _BLAS.info()), default=os.cpu_count() or 1)
-    with _BLAS.limit(limits=1 if parts > 1 else None):
-        run_parts(rank, parts, threads)
+    map_parts(rank, range(0, len(users), USERS_PER_TILE))
     return best, scores
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from giant_dist.formats.arrays import Arrays, Ragged, load_arrays, new_array_file
+from giant_dist.formats.arrays import Arrays, load_arrays, new_array_file
+from giant_dist.formats.ragged import Ragged
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
 

@@ -90,8 +90,6 @@ def match_columns(names: Sequence[str], roles: Sequence[str], chosen: Mapping[st
             positions[role] = spelled.index(plain(name))
         elif name:
             raise GiantError(f"--columns has {role}={name}, but the columns are {listed(names)}")
-        if not name:
-            positions.pop(role, None)
     for role in roles:
         free = [spelled.index(alias) for alias in _ALIASES[role].split() if alias in spelled]
         free = [position for position in free if position not in positions.values()]

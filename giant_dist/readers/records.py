@@ -138,9 +138,8 @@ def _read_clean(block: bytes, keys: Mapping[str, str]) -> pa.Table | None:
     except pa.ArrowInvalid:
         return None
     table = pa.table({role: table[key] for role, key in keys.items()})
-    return (
-        None if table["item" if "item" in keys else "user"].null_count else table
-    )  # It may stand for `{}`, which is no row.
+    # A null may stand for `{}`, which is no row.
+    return None if table["item" if "item" in keys else "user"].null_count else table
 
 
 def _list_type(values: list[object]) -> pa.DataType:

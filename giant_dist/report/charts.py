@@ -57,14 +57,10 @@ def removal_curves(curves: dict[str, dict[str, float]]) -> str:
 def cluster_map(centroids: np.ndarray, topics: list[dict[str, Any]]) -> str:
     """The centroids' two main axes, with the discs pushed apart until their labels have room."""
     topics = sorted(topics, key=lambda row: -row["users"] - row["items"])
-    sizes, points = (
-        np.array([row["users"] + row["items"] for row in topics]),
-        centroids[[row["topic"] for row in topics]],
-    )
-    centred = points - points.mean(0)
-    places = centred @ np.linalg.svd(centred)[2][:2].T + np.random.default_rng(0).normal(
-        0, 1e-3, (len(topics), 2)
-    )
+    sizes = np.array([row["users"] + row["items"] for row in topics])
+    points = centroids[[row["topic"] for row in topics]]
+    centred, jitter = points - points.mean(0), np.random.default_rng(0).normal(0, 1e-3, (len(topics), 2))
+    places = centred @ np.linalg.svd(centred)[2][:2].T + jitter
     places /= abs(places).max(0)
     for _ in range(100):
         apart = places[:, None] - places

@@ -8,9 +8,7 @@ from giant_dist.config import Config
 from giant_dist.configure import find_setting
 from giant_dist.formats.storage import Location
 from giant_dist.search.objective import Metrics, Objective
-from giant_dist.search.space import Range, Space
-
-RANDOM_TRIALS = 5
+from giant_dist.search.space import Space
 
 
 @dataclass
@@ -76,45 +74,13 @@ class Ledger:
         return self.trials[-1]
 
     def _propose(self) -> dict[str, Any] | None:
-        """Optuna's study is built anew each time, since every score depends on the best RMSE so far."""
-        import optuna
-        from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+        from giant_dist.search.proposal import propose
 
-        def distribution(values: list[Any] | Range) -> Any:
-            if isinstance(values, list):
-                return CategoricalDistribution(values)
-            kind: Any = IntDistribution if isinstance(values.low, int) else FloatDistribution
-            return kind(values.low, values.high, log=values.log)
+        def score(trial: Trial) -> float | None:
+            if trial.outcome == "running":
+                return None
+            return self.score(trial.metrics) if trial.metrics and trial.outcome != "failed" else -1e9
 
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
-        distributions = {key: distribution(values) for key, values in self.space.items()}
+        usual = {key: find_setting(self._base, key).value for key in self.space}
         seed = (self._base.seed * 1000 + len(self.trials)) % 2**32
-        sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
-        study = optuna.create_study(direction="maximize", sampler=sampler)
-        for trial in self.trials:
-            if trial.outcome != "running":
-                value = self.score(trial.metrics) if trial.metrics and trial.outcome != "failed" else -1e9
-                study.add_trial(
-                    optuna.trial.create_trial(params=trial.settings, distributions=distributions, value=value)
-                )
-        if not self.trials:
-            # The settings that `train` would use come first, so that a search never ends below them.
-            usual = {key: getattr(*find_setting(self._base, key)[1:3]) for key in self.space}
-            study.enqueue_trial({key: value for key, value in usual.items() if value in self.space[key]})
-        tried = [trial.settings for trial in self.trials]
-        for attempt in range(200):
-            if attempt == 3:
-                study.sampler = optuna.samplers.RandomSampler(seed)
-            settings = {
-                key: self._rounded(key, value) for key, value in study.ask(distributions).params.items()
-            }
-            if settings not in tried:
-                return settings
-        return None
-
-    def _rounded(self, key: str, value: Any) -> Any:
-        """Three digits read better, and no setting is so delicate as to need more."""
-        values = self.space[key]
-        if isinstance(values, Range) and isinstance(value, float):
-            return min(max(float(f"{value:.3g}"), values.low), values.high)
-        return value
+        return propose(self.space, [(trial.settings, score(trial)) for trial in self.trials], usual, seed)

@@ -147,21 +147,19 @@ def search(
     with recorded(output, dataset, parameters) as run:
         from giant_dist.search.trial import prepare
 
-        ledger = Ledger(output.work / f"search-{output.job}", dict(plan.space), Objective("", 0), config)
-        base, ks = (
-            Job(dataset, config, output.work, sample_users=plan.sample_users),
-            plan.space.get(K, [config.giant.k]),
-        )
+        base = Job(dataset, config, output.work, sample_users=plan.sample_users)
+        ks = plan.space.get(K, [config.giant.k])
         assert not isinstance(ks, Range)
         run.check()
-        with ConsoleTracker(lambda *_: None) as tracker:
+        with ConsoleTracker() as tracker:
             ks, rated = runners[0](partial(prepare, ks), base, tracker)
         if not ks:
             raise GiantError(
                 "every k is too large for the data: give smaller ones under `search:` in --config"
             )
-        ledger.space |= {K: ks} if K in plan.space else {}
-        ledger.objective = Objective.choose(plan.objective, plan.tolerance, _measured(config, rated))
+        space = plan.space | {K: ks} if K in plan.space else plan.space
+        objective = Objective.choose(plan.objective, plan.tolerance, _measured(config, rated))
+        ledger = Ledger(output.work / f"search-{output.job}", space, objective, config)
         running = Search(ledger, plan, base, changes, run)
         run_trials(running)
         winner = running.conclude()

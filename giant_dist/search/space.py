@@ -71,13 +71,14 @@ def read_space(config: Config, given: Any, fixed: Collection[str]) -> Space:
 
 
 def _dimension(config: Config, name: str, values: Any) -> tuple[str, list[Any] | Range]:
-    key, owner, field, kind = find_setting(config, name)
+    setting = find_setting(config, name)
+    key, kind = setting.key, setting.kind
     if key in _WHOLE_RUN:
         raise GiantError(f"{key} cannot be searched. To compare models or seeds, use giant-dist compare")
     if isinstance(values, list) and values:
         return key, list(dict.fromkeys(convert(name, value, kind) for value in values))
     is_range = isinstance(values, dict) and values.keys() - {"log"} == {"low", "high"}
-    if not is_range or key == K or isinstance(getattr(owner, field), bool | str):
+    if not is_range or key == K or isinstance(setting.value, bool | str):
         forms = "a list" if key == K else "a list, or for a number `{low: 1, high: 8, log: true}`"
         raise GiantError(f"{SEARCH}: {name} must be {forms}")
     low, high = (convert(name, values[end], kind) for end in ("low", "high"))

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from giant_dist.data.hashing import pair_key
 from giant_dist.errors import GiantError
-from giant_dist.explain.explainer import Explainer
-from giant_dist.formats.arrays import Ragged, load_arrays, offsets_of
+from giant_dist.explain.explainer import NO_QUOTES, Explainer
+from giant_dist.formats.arrays import load_arrays
 from giant_dist.formats.model import ARRAYS, MODEL
+from giant_dist.formats.ragged import Ragged, offsets_of, pair_key
 from giant_dist.formats.storage import Location
 from giant_dist.models.ranker import Ranker
 from giant_dist.models.scoring import UNKNOWN, Rater, rating_parts
@@ -94,7 +94,7 @@ class Answers:
     def _listed(self, user_ids: pa.Array, users: np.ndarray, best: np.ndarray, lists: Lists) -> pa.Table:
         rows, places = np.nonzero(best >= 0)
         users, items = users[rows], best[rows, places]
-        table = self.describe(user_ids.take(rows), self.items.take(items).strings(), users, items)
+        table = self.describe(user_ids.take(rows), self.items.texts(items), users, items)
         if lists.explain_top is not None:
             # An item is in the list because it is recommended, whatever its predicted rating.
             explained = np.where(places < lists.explain_top, items, UNKNOWN)
@@ -111,7 +111,7 @@ class Answers:
             {
                 "user_id": user_ids.cast(pa.string()),
                 "item_id": item_ids.cast(pa.string()),
-                "title": self._titles.take(items).strings().cast(pa.string()),
+                "title": self._titles.texts(items),
                 "rating": self.rater.predict(*trained) if self.rater else pa.nulls(len(users), pa.float64()),
                 "fallback": np.minimum(*trained) == UNKNOWN,
             }
@@ -130,18 +130,16 @@ class Answers:
         return pa.StructArray.from_arrays(list(parts.values()), list(parts))
 
     def quotes(self, users: np.ndarray, items: np.ndarray, positive: np.ndarray) -> pa.Array:
-        found = (
-            self.explainer.quotes(users, items, positive, self.method)
-            if self.explainer
-            else [[]] * len(users)
-        )
-        quotes, counts = [quote for each in found for quote in each], np.array([*map(len, found)], np.int64)
-        authors = np.array([self.arrays["review_user"][quote.review] for quote in quotes], np.int64)
+        found = self.explainer.quotes(users, items, positive, self.method) if self.explainer else NO_QUOTES
+        pairs, reviews = found["pair"].to_numpy(), found["review"].to_numpy()
+        authors = self.arrays["review_user"][reviews] if len(reviews) else reviews
         columns = {
-            "text": pa.array([quote.text for quote in quotes], pa.string()),
-            "user_id": self.users.take(authors).strings().cast(pa.string()),
-            "item_id": self.items.take(items.repeat(counts)).strings().cast(pa.string()),
-            "source": pa.array([quote.source for quote in quotes], pa.string()),
+            "text": found["text"].combine_chunks(),
+            "user_id": self.users.texts(authors),
+            "item_id": self.items.texts(items[pairs]),
+            "source": found["source"].combine_chunks(),
         }
         values = pa.StructArray.from_arrays(list(columns.values()), list(columns))
-        return pa.ListArray.from_arrays(offsets_of(counts).astype(np.int32), values)
+        return pa.ListArray.from_arrays(
+            pairs.searchsorted(np.arange(len(users) + 1)).astype(np.int32), values
+        )

@@ -12,13 +12,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from giant_dist.console import say, stage
-from giant_dist.formats.arrays import Arrays, Ragged, load_arrays, save_arrays
+from giant_dist.formats.arrays import Arrays, load_arrays, save_arrays
+from giant_dist.formats.ragged import Ragged
 from giant_dist.formats.results import MARK, check_replaceable, replace_folder, unfinished, write_file
 from giant_dist.formats.storage import Location, digest
 from giant_dist.models.ranker import Ranker
 from giant_dist.serving.answers import Answers, Lists
 
-ROWS_PER_PART, EXPLAINED_PER_PART = 200_000, 20_000
+ROWS_PER_PART = 200_000
 EXACT_ITEMS, EXACT_SCORES = 100_000, 10**11
 """Past both this many items and this many scores in all, an index is worth building."""
 _QUERY, _INDEX, _READY = "query", "index.faiss", "ready.json"
@@ -38,8 +39,7 @@ class Batch:
 
     @property
     def users_per_part(self) -> int:
-        rows, explained = ROWS_PER_PART // self.lists.k, self.lists.explain_top
-        return min(rows, EXPLAINED_PER_PART // explained) if explained else rows
+        return ROWS_PER_PART // self.lists.k
 
     @property
     def parts(self) -> int:
@@ -74,7 +74,7 @@ class PartWriter:
             (Ragged.named("ids", query), query["users"][rows]) if "ids" in query else (answers.users, rows)
         )
         excluded = Ragged.named("excluded", query).take(rows) if "excluded" in query else None
-        table = answers.recommend(ids.take(rows).strings(), users, batch.lists, self._ranker, excluded)
+        table = answers.recommend(ids.texts(rows), users, batch.lists, self._ranker, excluded)
         pq.write_table(table.replace_schema_metadata(MARK), content := pa.BufferOutputStream())
         batch.file(part).write_bytes(memoryview(content.getvalue()))
 

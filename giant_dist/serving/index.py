@@ -7,7 +7,7 @@ import faiss
 import numpy as np
 
 from giant_dist.data.hashing import fixed_sample
-from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.ragged import Ragged
 from giant_dist.models.ranker import Ranker
 
 WANTED_RECALL = 0.98

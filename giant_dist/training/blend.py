@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from giant_dist.evaluation.metrics import jackknife_variance
-from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
+from giant_dist.evaluation.metrics import OBJECTIVE, jackknife_variance
+from giant_dist.evaluation.ranking import RankingTest
 from giant_dist.ops.links import Links
 
 WEIGHTS = (4, 8, 16, 32, 64, 128)

@@ -8,10 +8,11 @@ from torch import Tensor
 from giant_dist.config import Config
 from giant_dist.data.order import RunOrder
 from giant_dist.data.rows import Splits
-from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
-from giant_dist.formats.arrays import Ragged
+from giant_dist.evaluation.metrics import OBJECTIVE
+from giant_dist.evaluation.ranking import RankingTest
+from giant_dist.formats.ragged import Ragged
 from giant_dist.models.cvae import Cvae, RowBatch
-from giant_dist.models.ranker import Network
+from giant_dist.models.cvae_network import Network
 from giant_dist.parallel.snapshots import Corner
 from giant_dist.training.schedule import Schedule
 

@@ -114,6 +114,7 @@ class GiantTask(RatingTask):
         text = model.standardise(model.text(self.profiles.batch(torch.from_numpy(nodes))))
         z, has_text = model.latent(text), self.tensor(offsets[nodes + 1] - offsets[nodes]) > 0
         factors, bias = model.factors(model.ids.weight[rows], model.from_text(z, users), users)
+        cluster = self._prior.log_probabilities(embeddings).argmax(1)
         return {
             "factors": factors,
             "bias": bias.double(),
@@ -121,10 +122,7 @@ class GiantTask(RatingTask):
             "latent": z,
             "topic": z.argmax(1).where(has_text, -1).short(),
             "lead": (z.amax(1) - z.mean(1)) * has_text,
-            "cluster": self._prior.log_probabilities(embeddings)
-            .argmax(1)
-            .where(embeddings.any(1), -1)
-            .short(),
+            "cluster": cluster.where(embeddings.any(1), -1).short(),
         }
 
     @torch.no_grad()
@@ -149,6 +147,5 @@ class GiantTask(RatingTask):
     def validate(self) -> dict[str, float]:
         described = self.describe_valid("factors", "bias", "topic", "cluster")
         clusters = cluster_metrics(described["topic"], described["cluster"], self._config.k)
-        return {f"cluster_{name}": value for name, value in clusters.items()} | self._rating_metrics(
-            described
-        )
+        named = {f"cluster_{name}": value for name, value in clusters.items()}
+        return named | self._rating_metrics(described)

@@ -10,7 +10,8 @@ import torch
 from giant_dist.config import Config
 from giant_dist.data.graph import EdgeBatch, Graph
 from giant_dist.data.rows import Splits
-from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
+from giant_dist.evaluation.metrics import OBJECTIVE
+from giant_dist.evaluation.ranking import RankingTest
 from giant_dist.formats.arrays import Arrays
 from giant_dist.models.lightgcn import LightGCN
 from giant_dist.ops.propagation import FusedLayers
@@ -49,7 +50,10 @@ class LightGCNTask:
         self.corners = {"embeddings": (0, columns.start)} if split else {}
         embeddings = initial_table(
             lambda table, random: table.normal_(0, 0.1, generator=random),
-            *((splits.nodes, settings.dim), (slice(None), columns), config.seed, world),
+            shape=(splits.nodes, settings.dim),
+            part=(slice(None), columns),
+            seed=config.seed,
+            world=world,
         )
         self.model = world.place(
             lambda: LightGCN(embeddings, layers, settings, world.add_up if split else None), config

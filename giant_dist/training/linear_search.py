@@ -1,12 +1,12 @@
 """EASE, SLIM or cSLIM on one data set, with its penalty and word weight tuned on validation data."""
 
 import numpy as np
-from scipy import sparse
 
 from giant_dist.config import Config
 from giant_dist.data.item_words import read_item_words
 from giant_dist.data.rows import Splits
-from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
+from giant_dist.evaluation.metrics import OBJECTIVE
+from giant_dist.evaluation.ranking import RankingTest
 from giant_dist.formats.dataset import Dataset
 from giant_dist.models.descent import Point, descend
 from giant_dist.models.linear import dense_gram, ease, slim
@@ -24,9 +24,7 @@ class LinearSearch:
     ) -> None:
         self._name, self._settings, self._world, self._reviews = name, config.linear, splits.world, reviews
         own, floats = splits.items_by_user("train"), config.float_type
-        users = sparse.csr_matrix(
-            (np.ones(len(own.values), floats), own.values, own.offsets), (len(own), splits.items)
-        )
+        users = own.matrix(np.ones(len(own.values), floats), splits.items)
         self._gram, self._words = splits.world.sum((users.T @ users).toarray()), None
         if name != "slim" and config.linear.word_weight and dataset.manifest["counts"].get("item_words"):
             self._words = dense_gram(read_item_words(dataset, splits, config.linear.words).astype(floats))

@@ -54,7 +54,12 @@ class Adam:
         values, grads, first, second = map(list, zip(*updates, strict=True))
         steps = [torch.full((), number, dtype=torch.float32, device=self._world.device)] * len(values)
         torch._fused_adam_(
-            *(values, grads, first, second, [], steps),
+            values,
+            grads,
+            first,
+            second,
+            max_exp_avg_sqs=[],
+            state_steps=steps,
             lr=rate,
             beta1=0.9,
             beta2=0.999,

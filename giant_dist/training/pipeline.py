@@ -1,25 +1,20 @@
 """What a run does on its workers: the stages, their scores, and the model's files."""
 
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from giant_dist.data.texts import copy_texts
-from giant_dist.evaluation.explanations import Written, score_explanations
 from giant_dist.evaluation.summary import Scorer
-from giant_dist.explain.explainer import Explainer
-from giant_dist.explain.topics import read_vectors
+from giant_dist.explain.word_vectors import read_vectors
 from giant_dist.formats import model as files
-from giant_dist.formats.arrays import Arrays, Ragged
 from giant_dist.formats.folder import Manifest
 from giant_dist.formats.storage import Location
 from giant_dist.parallel.world import World
-from giant_dist.training.export import export_arrays, quoting_arrays
+from giant_dist.training.export import export_arrays
 from giant_dist.training.job import Job
 from giant_dist.training.memory import release_freed_memory
+from giant_dist.training.quoting import prepare_quoting
 from giant_dist.training.resources import fit_to_workers
 from giant_dist.training.stages import Stages
 from giant_dist.training.tracking import Tracker
@@ -37,7 +32,9 @@ def open_stages(job: Job, world: World, tracker: Tracker) -> Stages:
 
 def _scorer(stages: Stages) -> Scorer:
     """Train all that the model consists of, and begin the stage that scores it."""
-    ranker, rater, _ = stages.ranker, stages.rater, stages.explains and stages.network
+    ranker, rater = stages.ranker, stages.rater
+    if stages.explains:
+        _ = stages.network  # Without ratings it is no rater.
     stages.tracker.begin("Evaluating")
     return Scorer(stages.splits, stages.config, ranker, rater)
 
@@ -54,26 +51,6 @@ def score_model(split: str, job: Job, world: World, tracker: Tracker) -> dict[st
     return {"scores": scores, "curves": stages.curves, **_clusters(stages)}
 
 
-def _explanation_scores(stages: Stages, scorer: Scorer, quoting: Arrays) -> dict[str, Any]:
-    if not stages.explains:
-        return {}
-    rows, positive = scorer.verdicts(stages.config.explanation_sample)
-    if not (quoting and len(rows)):
-        return {}
-    with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:
-        wanted = Ragged.grouped(rows.item, rows.user, stages.splits.users)
-        texts = copy_texts(stages.dataset, stages.splits, wanted, Path(scratch)).strings().to_pylist()
-    network = stages.network
-    arrays = quoting | {
-        name: network[name]
-        for name in network
-        if name.startswith("review_") or name.endswith(("_topic", "_tone"))
-    }
-    return {
-        "explanations": score_explanations(Explainer(arrays), Written(rows.user, rows.item, texts, positive))
-    }
-
-
 def train_model(
     target: Location, job: Job, world: World, tracker: Tracker, refit: bool = False
 ) -> Manifest | None:
@@ -81,20 +58,20 @@ def train_model(
     stages, config, vectors = open_stages(job, world, tracker), job.config, None
     if stages.explains and config.word_vectors and world.leads:
         # Read before training, so that a bad file costs no hours.
-        words = job.dataset.table("vocabulary", ["word"])["word"].to_pylist()
-        vectors = read_vectors(Location.of(config.word_vectors), words)
+        vectors = read_vectors(Location.of(config.word_vectors), job.dataset.vocabulary())
 
     scorer, curves = _scorer(stages), stages.curves
     metrics = scorer.metrics(stages.biases if stages.splits.rated else None) | _clusters(stages)
-    quoting = quoting_arrays(stages, vectors)
-    metrics |= _explanation_scores(stages, scorer, quoting) | {"ranking": stages.ranker.facts["ranking"]}
+    quoting, of_explanations = prepare_quoting(stages, scorer, vectors)
+    metrics |= of_explanations | {"ranking": stages.ranker.facts["ranking"]}
     if refit:
         tracker.end("")
         tracker.say("Training the same choices on all rows")
         job = replace(stages.job, choices=stages.choices)
         del scorer, stages, quoting
         stages = Stages(job, world, tracker)
-        scorer, quoting = _scorer(stages), quoting_arrays(stages, vectors)
+        scorer = _scorer(stages)
+        quoting, _ = prepare_quoting(stages, scorer, vectors)
         metrics["measured"] = "before the model was refitted on all rows"
     mean = scorer.mean_prediction
     del scorer

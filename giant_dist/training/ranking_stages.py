@@ -10,10 +10,11 @@ import torch
 from giant_dist.data.graph import Graph
 from giant_dist.data.item_words import read_item_words
 from giant_dist.errors import GiantError
-from giant_dist.evaluation.ranking import OBJECTIVE, RankingTest
+from giant_dist.evaluation.metrics import OBJECTIVE
+from giant_dist.evaluation.ranking import RankingTest
 from giant_dist.formats.arrays import Arrays
 from giant_dist.formats.storage import Location
-from giant_dist.models.ranker import Network
+from giant_dist.models.cvae_network import Network
 from giant_dist.ops.links import Links
 from giant_dist.parallel.node_copy import joined
 from giant_dist.parallel.shards import RowShards
@@ -40,8 +41,12 @@ class RankingStages(StageStore):
             return self.autoencoder(name)
         if name in LINEAR:
             return self.linear(name)
-        lightgcn = self.lightgcn("lightgcn", None, "all")
-        return self.blend(lightgcn, self.linear(*others)) if others else lightgcn
+        return self.blend(self.whole_graph, self.linear(*others)) if others else self.whole_graph
+
+    @cached_property
+    def whole_graph(self) -> Snapshot:
+        """LightGCN on all edges."""
+        return self.lightgcn("lightgcn", None, "all")
 
     @cached_property
     def reviews(self) -> np.ndarray:
@@ -59,13 +64,10 @@ class RankingStages(StageStore):
         settings = replace(self.config.lightgcn, epochs=math.ceil(effort * self.config.lightgcn.epochs))
 
         def compute(checkpoints: Location) -> Result:
-            task = LightGCNTask(
-                self.splits, Graph(self.splits, edges), replace(self.config, lightgcn=settings)
-            )
-            facts = self.fit(name, task, checkpoints)
-            return by_side(task.describe(np.r_[self.own]), self.own, self.splits.users), facts | {
-                "ranking": "lightgcn"
-            }
+            graph, config = Graph(self.splits, edges), replace(self.config, lightgcn=settings)
+            task = LightGCNTask(self.splits, graph, config)
+            facts = self.fit(name, task, checkpoints) | {"ranking": "lightgcn"}
+            return by_side(task.describe(np.r_[self.own]), self.own, self.splits.users), facts
 
         title = "LightGCN" if name == "lightgcn" else "LightGCN for the prior"
         return self.stage(title, (asdict(settings), key), compute)
@@ -92,9 +94,8 @@ class RankingStages(StageStore):
                 for key, value in weights.items():
                     value.copy_(torch.from_numpy(start[key]))
             facts = self.fit(name, task, checkpoints) | {"ranking": name}
-            arrays: Arrays = {
-                key: value.cpu().numpy() for key, value in weights.items()
-            } | task.model.arrays()
+            arrays: Arrays = {key: value.cpu().numpy() for key, value in weights.items()}
+            arrays |= task.model.arrays()
             network, users = Network.of_arrays(arrays), np.r_[own]
             vectors = np.concatenate(
                 [network(self.training_items.take(users[part])) for part in chunks(len(users))]
@@ -108,14 +109,12 @@ class RankingStages(StageStore):
         """EASE, SLIM or cSLIM."""
 
         def compute(_: Location) -> Result:
-            search, floats = (
-                LinearSearch(name, self.dataset, self.splits, self.reviews, self.config),
-                self.config.float_type,
-            )
+            search = LinearSearch(name, self.dataset, self.splits, self.reviews, self.config)
             best = tuple(self.choose(name, search.best))
             note, scores = "l2 {:.3g}, word_weight {:.3g}".format(*search.values(best)), search.scores(best)
             note += "".join(f", {key} {value:.4f}" for key, value in scores.items() if OBJECTIVE in key)
-            nodes = self._with_reviews(vectors=np.zeros((self.own.stop - self.own.start, 0), floats))
+            no_vectors = np.zeros((self.own.stop - self.own.start, 0), self.config.float_type)
+            nodes = self._with_reviews(vectors=no_vectors)
             return {**nodes, **search.solve(best).arrays()}, {"note": note, "kept": scores, "ranking": name}
 
         return self.stage(_TITLES.get(name, name.upper()), asdict(self.config.linear), compute)

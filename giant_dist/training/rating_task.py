@@ -148,7 +148,8 @@ class RatingTask:
     def _rating_metrics(self, described: Arrays) -> dict[str, float]:
         if not (self._splits.rated and len(self.valid)):
             return {}
-        errors = on_all(rating_scores(self.predict_valid(described, self.share(described)), self.valid))
+        predicted = self.predict_valid(described, self.share(described))
+        errors = on_all(rating_scores(predicted, self.valid.rating, self.valid.user))
         return {f"valid_{name}": value for name, value in errors.items()}
 
     def validate(self) -> dict[str, float]:

@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 from giant_dist.config import Config
 from giant_dist.errors import GiantError
 from giant_dist.parallel.world import World
-from giant_dist.training.sizing import GB, Counts, Need, Sizing, choose_layout
+from giant_dist.training.planning import choose_layout
+from giant_dist.training.sizing import GB, Counts, Need, Sizing
 
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 

@@ -5,16 +5,17 @@ A stage hands its result on through storage: each worker writes its part, and la
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from giant_dist.data.rows import read_splits
-from giant_dist.formats.arrays import Ragged
+from giant_dist.data.texts import copy_tokens
 from giant_dist.formats.model import MODEL
+from giant_dist.formats.ragged import Ragged
 from giant_dist.formats.storage import Location, digest
-from giant_dist.parallel.node_copy import joined_rows
+from giant_dist.parallel.node_copy import joined_rows, per_node
 from giant_dist.parallel.snapshots import Block, Snapshot
 from giant_dist.parallel.world import World
 from giant_dist.training.job import Job
@@ -94,3 +95,13 @@ class StageStore:
     def training_items(self) -> Ragged:
         """Every user's training items, so that a position is a review."""
         return joined_rows(self.world, self.splits.items_by_user("train"))
+
+    @cached_property
+    def word_counts(self) -> np.ndarray:
+        return self.dataset.table("vocabulary", ["count"])["count"].to_numpy()
+
+    @cached_property
+    def tokens(self) -> Ragged:
+        """The token store, by training review."""
+        copy = partial(copy_tokens, self.dataset, self.splits, self.training_items)
+        return Ragged.named("tokens", per_node(self.world, lambda folder: folder and copy(folder)))

@@ -6,8 +6,9 @@ import numpy as np
 
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.evaluation.clusters import coherence, comprehensiveness
-from giant_dist.explain.topics import tf_idf
-from giant_dist.formats.arrays import Arrays, Ragged
+from giant_dist.explain.topics import is_telling, tf_idf
+from giant_dist.formats.arrays import Arrays
+from giant_dist.formats.ragged import Ragged
 from giant_dist.training.giant_task import GiantTask
 
 COHERENCE_NODES = 1500
@@ -21,9 +22,10 @@ def coherences(task: GiantTask, described: Arrays, words: list[str]) -> dict[str
         return {}
     profiles = Ragged.named("profile", task.inputs).take(task.valid_nodes[places])
     tokens = Ragged.named("tokens", task.inputs).take(profiles.values)
+    telling = np.array([*map(is_telling, words)])
     spaces = {
         "encoder": described["text"][places],
-        "tf_idf": tf_idf(Ragged(tokens.values, tokens.offsets[profiles.offsets]), words),
+        "tf_idf": tf_idf(Ragged(tokens.values, tokens.offsets[profiles.offsets]), telling),
     }
     topics = described["topic"][places]
     labellings = {

@@ -6,7 +6,8 @@ from typing import Any
 
 from giant_dist import console
 
-_SHOWN = ("train_loss", "valid_rmse", "valid_recall_at_20")
+_SHOWN = ("valid_rmse", "valid_recall_at_20")
+"""The loss is not: it leaps when the KL term sets in, and then looks like a fault."""
 
 
 class Tracker:
@@ -34,7 +35,7 @@ class Tracker:
 class ConsoleTracker(Tracker):
     """Shows the events to the user, and hands the curves on to `sink`."""
 
-    def __init__(self, sink: Callable[[int, dict[str, float]], None]) -> None:
+    def __init__(self, sink: Callable[[int, dict[str, float]], None] = lambda *_: None) -> None:
         self._sink = sink
         self._open = ExitStack()
         self._stage: console.Stage | None = None

@@ -8,8 +8,8 @@ from giant_dist.data import texts
 from giant_dist.data.order import RunOrder
 from giant_dist.data.pairs import choose_profiles, deal_pairs
 from giant_dist.data.rows import read_splits
-from giant_dist.data.texts import copy_texts, copy_tokens
-from giant_dist.formats.arrays import Ragged
+from giant_dist.data.texts import copy_column, copy_tokens
+from giant_dist.formats.ragged import Ragged
 from tests.support import awkward_rows, write_dataset
 
 
@@ -56,10 +56,11 @@ def test_training_cuts_its_own_validation_rows_and_copies_none_of_their_text(tmp
     expected = [text_of[pair] for pair in zip(splits.train.user, splits.train.item, strict=True)]
     words = dataset.table("vocabulary")["word"].to_pylist()
     tokens = copy_tokens(dataset, splits, splits.items_by_user("train"), Path(tmp_path))
-    assert (
-        copy_texts(dataset, splits, splits.items_by_user("train"), Path(tmp_path)).strings().to_pylist()
-        == expected
+    batches = dataset.batches("reviews", ["user", "item", "text"])
+    copied = copy_column(
+        batches, "text", splits, splits.items_by_user("train"), Path(tmp_path), np.dtype("u1")
     )
+    assert copied.strings().to_pylist() == expected
     assert [" ".join(words[word] for word in tokens[row]) for row in range(len(tokens))] == expected
 
 

@@ -1,12 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from giant_dist.data.rows import Rows, Splits
 from giant_dist.evaluation.metrics import GROUPS, means, on_all, rating_scores
 from giant_dist.evaluation.ranking import RankingTest, SampledTest
-from giant_dist.formats.arrays import Ragged, offsets_of
+from giant_dist.formats.ragged import Ragged, offsets_of
 from giant_dist.models.ranker import Ranker
 
 
@@ -55,8 +53,8 @@ def test_negatives_are_all_the_items_that_the_user_never_reviewed():
 
 
 def test_rating_metrics_worked_by_hand():
-    held_out = replace(rows((0, 0), (1, 1)), rating=np.array([5.0, 4.0]))
-    assert on_all(rating_scores(np.array([4.0, 1.0]), held_out)) == {"rmse": np.sqrt(5), "mae": 2}
+    scores = rating_scores(np.array([4.0, 1.0]), np.array([5.0, 4.0]), np.arange(2))
+    assert on_all(scores) == {"rmse": np.sqrt(5), "mae": 2}
 
 
 def test_the_jackknife_leaves_out_whole_users():

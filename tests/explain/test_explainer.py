@@ -1,4 +1,5 @@
 import gzip
+from collections import namedtuple
 
 import numpy as np
 import pyarrow as pa
@@ -6,11 +7,13 @@ import pytest
 
 from giant_dist.errors import GiantError
 from giant_dist.evaluation.explanations import Written, repetition, score_explanations, telling_words, variety
-from giant_dist.explain.explainer import Explainer, Quote
-from giant_dist.explain.topics import read_vectors, tf_idf, topic_words
-from giant_dist.formats.arrays import Ragged
+from giant_dist.explain.explainer import Explainer
+from giant_dist.explain.topics import is_telling, tf_idf, topic_words
+from giant_dist.explain.word_vectors import read_vectors
+from giant_dist.formats.ragged import Ragged
 from giant_dist.formats.storage import Location
 
+Quote = namedtuple("Quote", "text review source")
 WORDS = ["the", "tone", "price", "box"]
 TEXTS = [
     "My own words on the tone here.",
@@ -38,7 +41,8 @@ def explainer(user_topics, review_topics, texts=TEXTS, words=WORDS, **more):
 
 
 def quotes(explainer, method="paper", user=0, item=0, positive=True):
-    return explainer.quotes(np.array([user]), np.array([item]), np.array([positive]), method)[0]
+    found = explainer.quotes(np.array([user]), np.array([item]), np.array([positive]), method)
+    return [Quote(**row) for row in found.drop_columns("pair").to_pylist()]
 
 
 def test_section_v_worked_by_hand():
@@ -123,13 +127,15 @@ def test_the_scores_of_explanations_worked_by_hand(strap):
         "pairs": 1,
     }
     assert score_explanations(strap, held)["default"] == pytest.approx(expected)
-    assert variety([Quote(text, 0, "") for text in "abc"], [Quote("c", 1, "")]) == 2 / 3
+    assert variety(["a", "b", "c"], ["c"]) == 2 / 3
 
 
 def test_topic_words_mark_their_cluster_and_are_no_stop_words():
     reviews = Ragged(np.array([0, 1, 3, 0, 1, 3, 0, 2, 3]), np.array([0, 3, 6, 9]))
     nobody = np.full(3, -1)
-    words = topic_words(tf_idf(reviews, WORDS), [np.array([0, 0, 1]), nobody, nobody], 3)
+    words = topic_words(
+        tf_idf(reviews, np.array([*map(is_telling, WORDS)])), [np.array([0, 0, 1]), nobody, nobody], 3
+    )
     assert words[:, :3].tolist() == [[1, 3, -1], [2, 3, -1], [-1, -1, -1]]
 
 

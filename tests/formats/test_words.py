@@ -55,18 +55,16 @@ def test_sliced_chunked_and_null_texts():
 
 
 def test_encode_leaves_out_unknown_words():
-    tokens, offsets = Vocabulary(pa.array(["the", "pedal"])).encode(
-        pa.array(["The odd pedal", "", "odd", "the"])
-    )
-    assert (tokens.dtype, offsets.dtype) == (np.uint16, np.int64)
-    assert (tokens.tolist(), offsets.tolist()) == ([0, 1, 0], [0, 2, 2, 2, 3])
+    tokens = Vocabulary(["the", "pedal"]).encode(pa.array(["The odd pedal", "", "odd", "the"]))
+    assert (tokens.values.dtype, tokens.offsets.dtype) == (np.uint16, np.int64)
+    assert (tokens.values.tolist(), tokens.offsets.tolist()) == ([0, 1, 0], [0, 2, 2, 2, 3])
 
 
 def test_nothing_to_encode():
-    assert Vocabulary([]).encode(pa.array(["a"]))[1].tolist() == [0, 0]
-    assert Vocabulary(["a"]).encode(pa.array([], pa.string()))[1].tolist() == [0]
+    assert Vocabulary([]).encode(pa.array(["a"])).offsets.tolist() == [0, 0]
+    assert Vocabulary(["a"]).encode(pa.array([], pa.string())).offsets.tolist() == [0]
 
 
 def test_the_limit_counts_known_words():
-    tokens, offsets = split_words(pa.array(["x a x b a", "b"])).renumber(np.array([-1, 0, 1]), limit=2)
-    assert (tokens.tolist(), offsets.tolist()) == ([0, 1, 1], [0, 2, 3])
+    tokens = split_words(pa.array(["x a x b a", "b"])).renumber(np.array([-1, 0, 1]), limit=2)
+    assert (tokens.values.tolist(), tokens.offsets.tolist()) == ([0, 1, 1], [0, 2, 3])

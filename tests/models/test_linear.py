@@ -6,7 +6,7 @@ from sklearn.linear_model import ElasticNet, Ridge
 from giant_dist.configure import build_config
 from giant_dist.errors import GiantError
 from giant_dist.evaluation.ranking import RankingTest
-from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.ragged import Ragged
 from giant_dist.models.linear import dense_gram, ease, slim
 from giant_dist.models.ranker import Ranker
 from giant_dist.ops import topk

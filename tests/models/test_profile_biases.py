@@ -4,7 +4,7 @@ import random
 import numpy as np
 import pytest
 
-from giant_dist.formats.arrays import Ragged
+from giant_dist.formats.ragged import Ragged
 from giant_dist.models.profile_biases import SHRINKAGE, Side
 from giant_dist.ops.word_bags import WordBags
 from tests.support import QUICK, awkward_rows, split_rows, stages_of, train_in_process, write_dataset

@@ -20,8 +20,8 @@ from giant_dist.readers.files import InputFile
 from giant_dist.readers.layout import detect_layout
 from giant_dist.readers.roles import ITEM_TEXT_ROLES, METADATA_ROLES
 from spark_jobs.bags import add_up
-from spark_jobs.blocks import Scratch
 from spark_jobs.convert import Conversion, shards_of
+from spark_jobs.files import Scratch
 from spark_jobs.preprocess import preprocess
 
 INPUTS = Path(__file__).parents[1] / "inputs"

@@ -23,8 +23,8 @@ from giant_dist.readers import files
 from giant_dist.readers.files import InputFile, find_files
 from giant_dist.readers.layout import detect_layout
 from giant_dist.readers.roles import REVIEW_ROLES
-from spark_jobs.blocks import Scratch
 from spark_jobs.convert import Conversion, blamed_on, shards_of
+from spark_jobs.files import Scratch
 from spark_jobs.settings import parse_columns
 
 HEADER = "user_id,item_id,rating,date,text\n"

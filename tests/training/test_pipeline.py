@@ -6,7 +6,8 @@ import yaml
 from sklearn.metrics import adjusted_rand_score
 
 from giant_dist import GiantError, Recommender
-from giant_dist.formats.arrays import Ragged, load_arrays
+from giant_dist.formats.arrays import load_arrays
+from giant_dist.formats.ragged import Ragged
 from giant_dist.formats.storage import Location
 from giant_dist.training.schedule import Progress, Schedule
 from giant_dist.training.tracking import Tracker

@@ -8,7 +8,8 @@ from giant_dist.configure import build_config
 from giant_dist.errors import GiantError
 from giant_dist.parallel import shards
 from giant_dist.parallel.world import World
-from giant_dist.training.sizing import GB, Need, Sizing, choose_layout
+from giant_dist.training.planning import choose_layout
+from giant_dist.training.sizing import GB, Need, Sizing
 from tests.support import QUICK, train_in_process
 
 AMAZON = {
