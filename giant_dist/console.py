@@ -3,6 +3,8 @@
 Progress goes to standard error, so that standard output holds only a command's result.
 """
 
+import atexit
+import gc
 import signal
 import sys
 import time
@@ -97,6 +99,8 @@ def run_app(app: "typer.Typer") -> None:
     except (GiantError, OSError) as error:
         say(f"error: {error}")
         sys.exit(1)
+    finally:
+        atexit.register(gc.freeze)  # Python's last collections take up to a second after torch and Ray.
 
 
 def run_command(command: Callable[..., object]) -> None:

@@ -52,7 +52,8 @@ class RatingNetwork(nn.Module):
         ids = batch.spread(self.ids(batch.id_rows))
         pairs = len(ids) // 2
         factors, bias = (part.unflatten(0, (2, pairs)) for part in self.factors(ids, text, pairs))
-        predicted = interaction(factors[0], factors[1], self.output_weights()) + bias.sum(0)
+        of_users, of_items = factors  # Indexing twice would fill two gradients of the full size.
+        predicted = interaction(of_users, of_items, self.output_weights()) + bias.sum(0)
         errors = predicted - (predicted if batch.target is None else batch.target)
         rating = errors.square().sum() * batch.weight
         penalty = batch.head_penalty * self.head.square().sum()
@@ -70,7 +71,8 @@ class InnerProduct(RatingNetwork):
 
     def factors(self, ids: Tensor, text: Tensor | float, users: int) -> tuple[Tensor, Tensor]:
         factors, bias = super().factors(ids, text, users)
-        return torch.cat([factors, torch.cat([factors[:users], -factors[users:]])], 1), bias
+        signs = torch.where(torch.arange(len(ids), device=ids.device) < users, 1, -1)
+        return torch.cat([factors, signs[:, None] * factors], 1), bias
 
     def output_weights(self) -> Tensor:
         return torch.cat([1 + self.head, -1 - self.head])

@@ -40,9 +40,8 @@ class ReviewConvolution(nn.Module):
     def encode(self, reviews: Reviews) -> Tensor:
         """[reviews, dim]"""
         table = (self.words(reviews.words) @ self.taps.flatten(1)).unflatten(1, self.taps.shape[1:])
-        return (
-            conv_max(table, reviews.tokens, reviews.offsets, WIDTHS, self.rounds_table).flatten(1) + self.bias
-        ).relu()
+        best = conv_max(table, reviews.tokens, reviews.offsets, WIDTHS, self.rounds_table)
+        return (best.flatten(1) + self.bias).relu_()
 
 
 class ReviewEncoder(ReviewConvolution):
@@ -50,7 +49,7 @@ class ReviewEncoder(ReviewConvolution):
         super().__init__(words, config, bfloat16)
         self.attention = nn.Sequential(
             nn.Linear(self.dim, config.attention_dim),
-            nn.ReLU(),
+            nn.ReLU(inplace=True),
             nn.Linear(config.attention_dim, 1, bias=False),
         )
 

@@ -42,7 +42,7 @@ def _forward(
             out[column] /= total
 
 
-@numba.njit(cache=True, nogil=True, fastmath=_ANY_ORDER)
+@numba.njit(cache=True, nogil=True, parallel=True, fastmath=_ANY_ORDER)
 def _backward(
     entry_review: np.ndarray,
     entry_group: np.ndarray,
@@ -57,19 +57,23 @@ def _backward(
     to_reviews: np.ndarray,
     to_logits: np.ndarray,
     order: np.ndarray,
+    cuts: np.ndarray,
 ) -> None:
-    for query in order:
-        upstream, out = grad[query], pooled[query]
-        for entry in range(node_offsets[query_node[query]], node_offsets[query_node[query] + 1]):
-            if entry_group[entry] != query_group[query]:
+    # A part owns a range of the reviews, so there is no race and the sums' order is fixed.
+    for part in numba.prange(len(cuts) - 1):
+        low, high = cuts[part], cuts[part + 1]
+        for query in order:
+            upstream, out = grad[query], pooled[query]
+            for entry in range(node_offsets[query_node[query]], node_offsets[query_node[query] + 1]):
                 row = entry_review[entry]
-                share = np.exp(logits[row] - normalisers[query, 0]) / normalisers[query, 1]
-                review, target, lead = reviews[row], to_reviews[row], logits.dtype.type(0)
-                for column in range(len(out)):
-                    lead += upstream[column] * (review[column] - out[column])
-                for column in range(len(out)):
-                    target[column] += share * upstream[column]
-                to_logits[row] += share * lead
+                if low <= row < high and entry_group[entry] != query_group[query]:
+                    share = np.exp(logits[row] - normalisers[query, 0]) / normalisers[query, 1]
+                    review, target, lead = reviews[row], to_reviews[row], logits.dtype.type(0)
+                    for column in range(len(out)):
+                        lead += upstream[column] * (review[column] - out[column])
+                    for column in range(len(out)):
+                        target[column] += share * upstream[column]
+                    to_logits[row] += share * lead
 
 
 def _with_order(tensors: tuple[Tensor, ...]) -> list[np.ndarray]:
@@ -84,4 +88,6 @@ def forward(*tensors: Tensor) -> None:
 
 
 def backward(*tensors: Tensor) -> None:
-    _backward(*_with_order(tensors))
+    reviews = tensors[5]
+    arrays = [*_with_order(tensors), np.linspace(0, len(reviews), use_torchs_threads() + 1, dtype=np.int64)]
+    _backward(*arrays)

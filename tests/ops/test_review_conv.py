@@ -34,7 +34,7 @@ def check(device, dtype, widths, filters, lengths=LENGTHS, words=9, bfloat16=Fal
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@pytest.mark.parametrize(("widths", "filters"), [((2, 3), 32), ((1, 4), 5)])
+@pytest.mark.parametrize(("widths", "filters"), [((2, 3), 32), ((1, 4), 5), ((2, 3), 21)])
 def test_equals_dense_in_values_and_gradients(device, dtype, widths, filters):
     check(device, dtype, widths, filters)
 
