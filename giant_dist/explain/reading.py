@@ -3,7 +3,8 @@
 Many users or items are read at once, and what is read of one does not depend on the others.
 """
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numba
@@ -17,6 +18,8 @@ from giant_dist.formats.ragged import Ragged, offsets_of, spans
 from giant_dist.formats.words import Vocabulary, split_words
 
 REVIEWS_PER_NODE, BYTES_PER_NODE = 64, 40_000
+FEW_ITEMS, CACHED_ITEMS = 32, 2048
+"""A request for few items keeps them, at up to 0.1 MB each: most lists hold the same popular ones."""
 
 
 class Bags(NamedTuple):
@@ -28,7 +31,7 @@ class Bags(NamedTuple):
     reviews: np.ndarray
 
     @classmethod
-    def concatenated(cls, parts: list["Bags"]) -> "Bags":
+    def concatenated(cls, parts: Sequence["Bags"]) -> "Bags":
         words = Ragged.concatenated([Ragged(part.words, part.offsets) for part in parts])
         counts = np.concatenate([part.counts for part in parts])
         return cls(words.values, counts, words.offsets, np.concatenate([part.reviews for part in parts]))
@@ -48,6 +51,22 @@ class Sentences(NamedTuple):
     word_offsets: np.ndarray
     bags: Bags
 
+    @classmethod
+    def concatenated(cls, parts: Sequence["Sentences"]) -> "Sentences":
+        firsts, reviews, lengths, tones, flaws, words, word_offsets, bags = zip(*parts, strict=True)
+        review = Ragged.concatenated([*map(Ragged, reviews, firsts)])
+        distinct = Ragged.concatenated([*map(Ragged, words, word_offsets)])
+        return cls(
+            first=review.offsets,
+            review=review.values,
+            length=np.concatenate(lengths),
+            tone=np.concatenate(tones),
+            flaws=np.concatenate(flaws),
+            words=distinct.values,
+            word_offsets=distinct.offsets,
+            bags=Bags.concatenated(bags),
+        )
+
 
 class Reader:
     def __init__(self, arrays: Arrays) -> None:
@@ -58,6 +77,7 @@ class Reader:
             arrays["word_share"] > 0 if "word_share" in arrays else arrays["word_vectors"].any(1)
         )
         self.word_tone = arrays.get("word_tone", np.zeros(len(self._is_telling)))
+        self._of_item = lru_cache(CACHED_ITEMS)(lambda item: self._read(np.array([item])))
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -92,6 +112,12 @@ class Reader:
 
     def of_items(self, items: np.ndarray) -> tuple[Sentences, pa.Array]:
         """Also the sentences' texts."""
+        if len(items) > FEW_ITEMS:
+            return self._read(items)
+        sentences, texts = zip(*map(self._of_item, items.tolist()), strict=True)
+        return Sentences.concatenated(sentences), pa.concat_arrays(texts)
+
+    def _read(self, items: np.ndarray) -> tuple[Sentences, pa.Array]:
         places = _spread(self._by_item.offsets[items], self._by_item.offsets[items + 1])
         reviews, texts = self._readable(Ragged(self._by_item.values[places.values], places.offsets))
         texts, place = split_sentences(texts)

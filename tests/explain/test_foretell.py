@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from giant_dist.explain import explainer, foretell
+from giant_dist.explain import explainer, foretell, reading
 from giant_dist.explain.explainer import Explainer
 from giant_dist.formats.ragged import Ragged
 
@@ -118,3 +118,5 @@ def test_batched_equals_one_by_one(shop, method, monkeypatch):
         for row in model.quotes(*(column[[pair]] for column in questions), method).to_pylist()
     ]
     assert model.quotes(*questions, method).to_pylist() == alone != []
+    monkeypatch.setattr(reading, "FEW_ITEMS", 0)  # Now a part's items are read together, and not kept.
+    assert model.quotes(*questions, method).to_pylist() == alone
