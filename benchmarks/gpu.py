@@ -61,8 +61,10 @@ def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
     failed = subprocess.run(command, cwd=Path(__file__).parents[1]).returncode
 
     print(f"GIANT on {reviews:,} reviews")
+    # The plain model's large batch takes tens of gigabytes.
+    batches = (giant.PLAIN_BATCH, 4096) if device.type == "cuda" else (giant.PLAIN_BATCH,)
     with tempfile.TemporaryDirectory() as folder:
-        giant.compare_steps(write_generated(Path(folder), reviews), (giant.PLAIN_BATCH, 8192))
+        giant.compare_steps(write_generated(Path(folder), reviews), batches)
 
     print(f"LightGCN on {edges:,} edges")
     splits = generated_splits(edges, World(device))
