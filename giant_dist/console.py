@@ -94,13 +94,12 @@ def run_app(app: "typer.Typer") -> None:
     """Run a command line. Faults of the input or the machine end it with a short message."""
     # A scheduler's SIGTERM then unwinds as Ctrl-C does, which stops the engines and closes the MLflow run.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    atexit.register(gc.freeze)  # Python's last collections take up to a second after torch and Ray.
     try:
         app()
     except (GiantError, OSError) as error:
         say(f"error: {error}")
         sys.exit(1)
-    finally:
-        atexit.register(gc.freeze)  # Python's last collections take up to a second after torch and Ray.
 
 
 def run_command(command: Callable[..., object]) -> None:
