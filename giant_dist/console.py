@@ -5,7 +5,6 @@ Progress goes to standard error, so that standard output holds only a command's 
 
 import atexit
 import gc
-import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from giant_dist.errors import GiantError
+from giant_dist.interrupts import ending_on_signals
 
 if TYPE_CHECKING:
     import typer
@@ -92,11 +92,10 @@ def new_app() -> "typer.Typer":
 
 def run_app(app: "typer.Typer") -> None:
     """Run a command line. Faults of the input or the machine end it with a short message."""
-    # A scheduler's SIGTERM then unwinds as Ctrl-C does, which stops the engines and closes the MLflow run.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     atexit.register(gc.freeze)  # Python's last collections take up to a second after torch and Ray.
     try:
-        app()
+        with ending_on_signals():
+            app()
     except (GiantError, OSError) as error:
         say(f"error: {error}")
         sys.exit(1)

@@ -3,11 +3,9 @@
 import logging
 import os
 import secrets
-import signal
 import site
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ from unittest.mock import patch
 
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
+from giant_dist.interrupts import uninterrupted
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _TOKEN = secrets.token_hex(32)
@@ -58,12 +57,14 @@ def _is_temporary(place: Location) -> bool:
 def _init(**options: Any) -> None:
     import ray
 
-    on_terminate = signal.getsignal(signal.SIGTERM)
     # Ray prints a page for every dead worker or node, whatever `log_to_driver` says. Its logs keep them.
     ray._private.worker.print_to_stdstream = lambda data, ignore_prefix: None
-    ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_terminate)  # Ray's own handler dumps the stack.
+    # Ray would take SIGTERM from the command, and dump the stack or end it as a failure.
+    with (
+        patch("ray._private.utils.set_sigterm_handler"),
+        patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+    ):
+        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
 
 
 @contextmanager
@@ -74,7 +75,8 @@ def connect(workers: int) -> Iterator[Path | None]:
         return
     if in_cluster():
         try:
-            _init()
+            with uninterrupted():
+                _init()
         except ConnectionError as error:
             raise GiantError(f"cannot reach the Ray cluster in RAY_ADDRESS: {error}") from None
         yield None
@@ -95,18 +97,19 @@ def connect(workers: int) -> Iterator[Path | None]:
         real_home = {"HOME": str(Path.home())}
         # Python finds packages installed with `pip --user` through the home, too.
         user_base = os.environ.get("PYTHONUSERBASE", site.getuserbase())
-        with patch.dict(os.environ, HOME=scratch, PYTHONUSERBASE=user_base):
-            _init(
-                address="local",
-                num_cpus=max(workers, usable_cores()),
-                include_dashboard=False,
-                object_store_memory=100 << 20,
-                runtime_env={"env_vars": real_home},
-            )
         try:
+            with uninterrupted(), patch.dict(os.environ, HOME=scratch, PYTHONUSERBASE=user_base):
+                _init(
+                    address="local",
+                    num_cpus=max(workers, usable_cores()),
+                    include_dashboard=False,
+                    object_store_memory=100 << 20,
+                    runtime_env={"env_vars": real_home},
+                )
             yield Path(scratch)
         finally:
-            ray.shutdown()
+            with uninterrupted():
+                ray.shutdown()
 
 
 def usable_cores() -> int:

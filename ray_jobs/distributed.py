@@ -2,6 +2,7 @@
 
 import os
 import uuid
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -136,8 +137,9 @@ def run_on_ray(request: Request, work: Work, job: Job, tracker: Tracker, room: R
                 callbacks=[Supervisor(request, room.slot, mailbox)],  # type: ignore[list-item]
             ),
         )
+        run_id = trainer.train_run_context.run_id
         with (
-            releasing_reservation(trainer.train_run_context.run_id, storage / "reservation.json"),
+            nullcontext() if scratch else releasing_reservation(run_id, storage / "reservation.json"),
             patch.dict(os.environ, _timeouts(request)),
             deliver(mailbox, tracker, request.workers),
         ):

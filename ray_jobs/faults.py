@@ -60,7 +60,7 @@ def releasing_reservation(run_id: str, memo: Location) -> Iterator[None]:
     memo.write_json(run_id)
     try:
         yield
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt:
         release(run_id)
         raise
 

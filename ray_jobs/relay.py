@@ -10,6 +10,7 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from giant_dist.interrupts import interrupted
 from giant_dist.training.tracking import Tracker
 
 POLL_SECONDS = 0.2
@@ -110,4 +111,4 @@ def deliver(mailbox: Any, tracker: Tracker, workers: int) -> Iterator[None]:
         yield
     finally:
         over.set()
-        thread.join()
+        thread.join(1 if interrupted() else None)  # The same signal may have ended the mailbox's cluster.

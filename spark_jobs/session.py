@@ -19,6 +19,7 @@ from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 
 from giant_dist.errors import GiantError
+from giant_dist.interrupts import uninterrupted
 from spark_jobs.jvm import defaulting, running_jvm
 from spark_jobs.settings import Engine
 
@@ -43,14 +44,18 @@ _KEEP_FREED_MEMORY = {
 @contextmanager
 def spark(name: str, engine: Engine) -> Iterator[SparkContext]:
     """The running Spark, left as it is; or a new one, which ends with the block."""
-    with ExitStack() as cleanup, warnings.catch_warnings():
+    cleanup = ExitStack()
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pyspark")
         try:
-            yield SparkContext._active_spark_context or _start(name, engine, cleanup)
+            with uninterrupted():
+                context = SparkContext._active_spark_context or _start(name, engine, cleanup)
+            yield context
         except Py4JError as error:
-            if _follows_interrupt(error):
-                raise KeyboardInterrupt from None
             raise GiantError(f"Spark failed: {_cause(error)}") from error
+        finally:
+            with uninterrupted():
+                cleanup.close()
 
 
 def _start(name: str, engine: Engine, cleanup: ExitStack) -> SparkContext:
@@ -105,13 +110,6 @@ def _stop(context: SparkContext) -> None:
     server.handle_error = lambda *_: None  # The JVM now ends first, and so hangs up on it.
     threading.Thread(target=server.shutdown).start()
     context.stop()
-
-
-def _follows_interrupt(error: BaseException | None) -> bool:
-    """Ctrl-C breaks the connection to the JVM, and PySpark's next call then fails in its place."""
-    return error is not None and (
-        isinstance(error, KeyboardInterrupt) or _follows_interrupt(error.__context__)
-    )
 
 
 def _cause(error: Py4JError) -> str:

@@ -13,6 +13,7 @@ from giant_dist.errors import GiantError
 from giant_dist.formats.dataset import Dataset
 from giant_dist.formats.model import MODEL, SEARCH
 from giant_dist.formats.storage import Location, digest
+from giant_dist.interrupts import uninterrupted
 from giant_dist.search.ledger import Ledger, Trial
 from giant_dist.search.objective import INTERPRETABILITY, RECALL, RMSE, Metrics, Objective
 from giant_dist.search.space import K, Range, Space
@@ -79,6 +80,7 @@ class Search:
     def stop(self, trial: Trial) -> None:
         (self.ledger.work_of(trial) / "stop").write_bytes(b"")
 
+    @uninterrupted()
     def end(self, trial: Trial, metrics: Metrics | None = None, error: str = "") -> None:
         record, started = self._running.pop(trial.number)
         stopped = (self.ledger.work_of(trial) / "stop").exists()

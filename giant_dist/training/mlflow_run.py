@@ -16,6 +16,7 @@ from typing import Any
 from giant_dist.console import say
 from giant_dist.errors import GiantError
 from giant_dist.formats.storage import Location
+from giant_dist.interrupts import interrupted
 from giant_dist.training import mlflow_courier
 from giant_dist.training.mlflow_store import OFFLINE, experiment_name
 
@@ -173,7 +174,8 @@ class MlflowRun:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        status = "FINISHED" if kind is None else "FAILED" if issubclass(kind, Exception) else "KILLED"
+        killed = kind is not None and (interrupted() or not issubclass(kind, Exception))
+        status = "KILLED" if killed else "FAILED" if kind else "FINISHED"
         for child in self.record.children:
             child.status = status if child.status == "RUNNING" else child.status
         self.record.status = status

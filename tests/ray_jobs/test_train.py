@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import signal
 import time
 
 import psutil
 
 from ray_jobs.cluster import PRIVATE
-from tests.ray_jobs.clusters import BIN, OPTIONS
+from tests.processes import Command, is_gone, until
+from tests.ray_jobs.clusters import BIN, OPTIONS, ROOT
+from tests.tracked import statuses_in
 
 
 def test_a_private_instance_trains_on_loopback_and_leaves_nothing_behind(shop, tmp_path, check):
@@ -36,3 +39,14 @@ def test_a_private_instance_trains_on_loopback_and_leaves_nothing_behind(shop, t
     assert {address.removeprefix("::ffff:") for address in addresses} == {"127.0.0.1"}
     assert not list((tmp_path / "home").iterdir())
     assert all(child.status() == "zombie" for child in psutil.wait_procs(children, timeout=10)[1])
+
+
+def test_a_sigterm_while_ray_starts_ends_the_command_and_all_of_ray(shop, tmp_path):
+    arguments = [BIN / "giant-dist", "train", shop.folder, "--out", tmp_path / "model", *OPTIONS]
+    command = Command(arguments, tmp_path / "log", os.environ, ROOT)
+    command.until(lambda: len(command.descendants()) > 4)
+    children = command.descendants()
+    command.process.send_signal(signal.SIGTERM)
+    assert (command.end(), command.printed) == (143, "")
+    assert statuses_in(tmp_path) == ["KILLED"]
+    until(lambda: all(map(is_gone, children)))

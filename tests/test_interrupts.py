@@ -1,0 +1,118 @@
+"""A signal ends a command quietly, whatever the code that it lands in does with it."""
+
+import signal
+import subprocess
+import sys
+from textwrap import dedent, indent
+
+import pytest
+
+from tests.tracked import runs_in
+
+PROGRAM = """
+import os, signal, sys, time
+from giant_dist import interrupts
+from giant_dist.console import run_command
+from giant_dist.errors import GiantError
+
+def send():
+    signal.raise_signal({number})
+
+def command():
+{body}
+    for _ in range(600):
+        time.sleep(0.1)
+    print("went on")
+
+signal.signal(signal.SIGINT, signal.{on_interrupt})
+run_command(command)
+"""
+LANDINGS = {
+    "plain": "send()",
+    "made an error": """
+        try:
+            send()
+        except BaseException:
+            raise RuntimeError("bad arguments") from None
+    """,
+    "made a message": """
+        try:
+            send()
+        except BaseException:
+            raise GiantError("Spark failed")
+    """,
+    "dropped twice": """
+        for step in (send, lambda: time.sleep(60)):
+            try:
+                step()
+            except BaseException:
+                pass
+    """,
+    "in a finaliser": """
+        class Dying:
+            def __del__(self):
+                send()
+        Dying()
+    """,
+    "in a start that hangs": """
+        interrupts._HOLD_SECONDS = 0.1
+        with interrupts.uninterrupted():
+            send()
+            time.sleep(60)
+            print("waited")
+    """,
+    "twice in a start": """
+        with interrupts.uninterrupted():
+            send()
+            send()
+            print("waited")
+    """,
+}
+
+
+def run(body, number=signal.SIGTERM, on_interrupt="default_int_handler"):
+    program = PROGRAM.format(number=int(number), body=indent(dedent(body), "    "), on_interrupt=on_interrupt)
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("landing", LANDINGS)
+def test_the_command_ends_with_the_signals_status_and_no_word(landing, number):
+    assert run(LANDINGS[landing], number) == (128 + number, "")
+
+
+def test_a_start_and_a_slow_clean_up_run_to_their_end():
+    body = """
+        try:
+            with interrupts.uninterrupted():
+                send()
+                time.sleep(0.7)
+                print("started")
+            print("worked")
+        finally:
+            with interrupts.uninterrupted():
+                time.sleep(0.7)
+            print("stopped")
+    """
+    assert run(body) == (143, "started\nstopped\n")
+
+
+def test_a_job_in_the_background_ignores_ctrl_c():
+    assert run("send()\nreturn print('done')", signal.SIGINT, "SIG_IGN") == (0, "done\n")
+
+
+def test_mlflow_says_killed_when_a_library_made_an_error_of_the_signal(tmp_path):
+    body = f"""
+        from giant_dist.formats.storage import Location
+        from giant_dist.training.mlflow_run import MlflowRun, Record
+        file = Location.of("{tmp_path}/record.json")
+        with MlflowRun("sqlite:///{tmp_path}/mlflow.db", Record("run", {{}}, {{}}, "job"), file) as run:
+            run.check()
+            try:
+                send()
+            except BaseException:
+                raise RuntimeError("bad arguments") from None
+    """
+    assert run(body) == (143, "")
+    assert [each.info.status for each in runs_in(tmp_path)[1]] == ["KILLED"]
