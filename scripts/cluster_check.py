@@ -26,8 +26,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SERVICES = "10.77.0.1"
 NODES = {"head": "10.77.0.2", "node": "10.77.0.3"}
 DATASET, MODEL = "s3://reviews/dataset", "s3://reviews/model"
-# A checkpoint after every step also makes the run last long enough for the node to return.
-SETTINGS = ["k=6", "lightgcn.epochs=2", "giant.epochs=24", "precision=float64", "checkpoint_seconds=0"]
+# The run must outlast the minute after which Ray looks for new nodes. A checkpoint a step slows it.
+SETTINGS = ["k=6", "lightgcn.epochs=2", "giant.epochs=60", "precision=float64", "checkpoint_seconds=0"]
 OPTIONS = ["--device=cpu", *(f"--set={setting}" for setting in SETTINGS)]
 ISOLATED = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
 ENVIRONMENT = {
