@@ -61,6 +61,7 @@ def _init(**options: Any) -> None:
     ray._private.worker.print_to_stdstream = lambda data, ignore_prefix: None
     # Ray would take SIGTERM from the command, and dump the stack or end it as a failure.
     with (
+        uninterrupted(),
         patch("ray._private.utils.set_sigterm_handler"),
         patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
     ):
@@ -75,8 +76,7 @@ def connect(workers: int) -> Iterator[Path | None]:
         return
     if in_cluster():
         try:
-            with uninterrupted():
-                _init()
+            _init()
         except ConnectionError as error:
             raise GiantError(f"cannot reach the Ray cluster in RAY_ADDRESS: {error}") from None
         yield None
@@ -98,7 +98,7 @@ def connect(workers: int) -> Iterator[Path | None]:
         # Python finds packages installed with `pip --user` through the home, too.
         user_base = os.environ.get("PYTHONUSERBASE", site.getuserbase())
         try:
-            with uninterrupted(), patch.dict(os.environ, HOME=scratch, PYTHONUSERBASE=user_base):
+            with patch.dict(os.environ, HOME=scratch, PYTHONUSERBASE=user_base):
                 _init(
                     address="local",
                     num_cpus=max(workers, usable_cores()),

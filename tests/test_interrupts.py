@@ -7,10 +7,10 @@ from textwrap import dedent, indent
 
 import pytest
 
-from tests.tracked import runs_in
+from tests.tracked import statuses_in
 
 PROGRAM = """
-import os, signal, sys, time
+import signal, time
 from giant_dist import interrupts
 from giant_dist.console import run_command
 from giant_dist.errors import GiantError
@@ -115,4 +115,4 @@ def test_mlflow_says_killed_when_a_library_made_an_error_of_the_signal(tmp_path)
                 raise RuntimeError("bad arguments") from None
     """
     assert run(body) == (143, "")
-    assert [each.info.status for each in runs_in(tmp_path)[1]] == ["KILLED"]
+    assert statuses_in(tmp_path) == ["KILLED"]
