@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from giant_dist.api import fit
     from giant_dist.dgl_export import to_dgl
     from giant_dist.serving.recommender import Recommender
+    from spark_jobs.frames import prepare
 
-__all__ = ["GiantError", "Recommender", "fit", "to_dgl"]
+__all__ = ["GiantError", "Recommender", "fit", "prepare", "to_dgl"]
 _MODULES = {
     "Recommender": "giant_dist.serving.recommender",
     "fit": "giant_dist.api",
+    "prepare": "spark_jobs.frames",
     "to_dgl": "giant_dist.dgl_export",
 }
 

@@ -16,7 +16,7 @@ from giant_dist.pipeline.job import Job, Start, run_in_process
 from giant_dist.pipeline.resolve import job_digest, resolve_config
 from giant_dist.pipeline.unused_settings import refuse_unused
 from giant_dist.pipeline.update import work_of
-from giant_dist.preprocess.in_process import OPTION_NAMES, preprocess_in_process
+from giant_dist.preprocess.in_process import OPTION_NAMES
 from giant_dist.serving.loaded_model import LoadedModel
 from giant_dist.serving.recommender import Recommender
 from giant_dist.storage.location import Location
@@ -24,6 +24,7 @@ from giant_dist.storage.model_folder import METRICS, MODEL
 from giant_dist.storage.output import Output
 from giant_dist.storage.whole_model import WholeModel
 from giant_dist.tracking.console import ConsoleTracker
+from spark_jobs.frames import preprocess_anywhere
 
 
 def fit(
@@ -40,9 +41,9 @@ def fit(
 ) -> Recommender:
     """Preprocess the reviews, train a model on them, and return it.
 
-    `reviews` and `meta` each take a pandas, Polars or Arrow table, a path, or a list of those. `reviews` may
-    also be a data set folder. No file is left unless `out` names a model folder, into which an interrupted
-    call can then resume. `start_from` names a model folder to go on from, as `train --from` does.
+    `reviews` and `meta` each take a pandas, Polars, Arrow or Spark table, a path, or a list of those.
+    `reviews` may also be a data set folder. No file is left unless `out` names a model folder, into which an
+    interrupted call can then resume. `start_from` names a model folder to go on from, as `train --from` does.
 
     `settings` are the options of `giant-dist preprocess`, such as `min_reviews=2`, and the settings of
     `train`, such as `model="ease"`, `k=32` or `lightgcn={"epochs": 5}`. `seed` seeds the split and training.
@@ -81,7 +82,7 @@ def _paths_among(values: Sequence[object]) -> list[Location]:
 def _dataset_of(reviews: object, meta: object, options: dict[str, Any], folder: Location) -> Dataset:
     """Return the data set that `reviews` names, or else preprocess them into `folder`."""
     if not (isinstance(reviews, str | os.PathLike) and DATASET.manifest_in(Location.of(reviews))):
-        return preprocess_in_process(reviews, folder, meta, is_kept=False, **options)
+        return preprocess_anywhere(reviews, folder, meta, is_kept=False, **options)
     given = [name for name in options if name != "seed"] if meta is None else ["meta"]
     if given:
         raise GiantError(f"{given[0]} cannot act, since {reviews} is preprocessed already. Leave it out")

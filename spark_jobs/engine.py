@@ -3,13 +3,15 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
     from giant_dist.preprocess.executor import Executor
 
 MAX_IN_PROCESS_BYTES = 10**9
@@ -28,18 +30,34 @@ class Engine:
 
     def uses_spark(self, data_bytes: int) -> bool:
         """Return whether the user has asked for Spark, or the uncompressed data is too large for threads."""
-        is_asked_for = self.master or self.memory or configured_master() or is_submitted()
+        is_asked_for = self.master or self.remote or self.memory or configured_master() or is_submitted()
         return bool(is_asked_for or data_bytes > MAX_IN_PROCESS_BYTES)
+
+    @property
+    def remote(self) -> str | None:
+        """The address of the Spark Connect server that the user has named, if any."""
+        if self.master:
+            return self.master if self.master.startswith("sc://") else None
+        return os.environ.get("SPARK_REMOTE")
+
+    def session(self) -> AbstractContextManager["SparkSession"]:
+        """Return a context with the running Spark session, or else with one that stops with the block."""
+        if self.remote:
+            from spark_jobs.connect import remote_session
+
+            return remote_session(self)
+        from spark_jobs.session import spark_session
+
+        return spark_session(self)
 
     @contextmanager
     def start(self, data_bytes: int) -> Iterator["Executor"]:
         """Yield the executor for so much uncompressed data."""
         if self.uses_spark(data_bytes):
             from spark_jobs.executor import SparkExecutor
-            from spark_jobs.session import spark_context
 
-            with spark_context(self) as context:
-                yield SparkExecutor(context)
+            with self.session() as session:
+                yield SparkExecutor(session)
         else:
             from giant_dist.preprocess.thread_executor import ThreadExecutor
 

@@ -1,5 +1,6 @@
 """The preprocess command: `giant-dist preprocess`, or `spark-submit spark_jobs/preprocess.py`."""
 
+from contextlib import ExitStack
 from typing import Annotated
 
 from typer import Argument, Option
@@ -7,19 +8,24 @@ from typer import Argument, Option
 from giant_dist.console import run_command
 from giant_dist.errors import GiantError
 from giant_dist.preprocess.settings import Copies, SplitMethod, parse_settings
+from spark_jobs.catalog import Catalog
 from spark_jobs.engine import Engine
 
 
 def preprocess(
     inputs: Annotated[
         list[str] | None,
-        Argument(metavar="INPUT", help="Review files, folders or globs.", show_default=False),
+        Argument(
+            metavar="INPUT",
+            help="Review files, folders or globs, or table:NAME in Spark's catalog.",
+            show_default=False,
+        ),
     ] = None,
     *,
     out: Annotated[str, Option(help="The data set folder to write.")],
     meta: Annotated[
         list[str] | None,
-        Option(help="Item titles and descriptions: a file, folder or glob. May be repeated."),
+        Option(help="Item titles and descriptions: a file, folder, glob or table:NAME. May be repeated."),
     ] = None,
     unrated_items: Annotated[
         bool, Option("--unrated-items", help="Add the items of --meta that have text but no kept review.")
@@ -58,7 +64,8 @@ def preprocess(
     test: Annotated[str | None, Option(help="The test rows of a given split.")] = None,
     seed: Annotated[int, Option(help="Seeds the random split, and the ties of leave-last.")] = 0,
     master: Annotated[
-        str | None, Option(help="Run on this Spark master. By default a small input needs no Spark.")
+        str | None,
+        Option(help="Run on this Spark master, or sc:// server. By default a small input needs no Spark."),
     ] = None,
     memory: Annotated[
         str | None, Option(help="Run on Spark, with this heap for each JVM, such as 6g.")
@@ -93,11 +100,16 @@ def preprocess(
 
     from giant_dist.preprocess.inputs import InputGroups
     from giant_dist.preprocess.pipeline import build_dataset
+    from giant_dist.preprocess.readers.roles import METADATA_ROLES, REVIEW_ROLES
     from giant_dist.storage.location import Location
 
-    groups = InputGroups.find(patterns, meta or [], settings)
-    engine = Engine("giant-dist preprocess", master, memory)
-    build_dataset(groups, Location.of(out), settings, engine.start, partitions, overwrite)
+    with ExitStack() as running:
+        engine = Engine("giant-dist preprocess", master, memory)
+        catalog = Catalog(engine, running)
+        reviews = [catalog.open(group, REVIEW_ROLES, settings.columns) for group in patterns]
+        metadata = catalog.open(meta or [], METADATA_ROLES, settings.meta_columns, settings.item_column)
+        groups = InputGroups.find(reviews, metadata, settings)
+        build_dataset(groups, Location.of(out), settings, catalog.start_executor, partitions, overwrite)
 
 
 if __name__ == "__main__":

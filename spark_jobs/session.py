@@ -14,18 +14,18 @@ import sys
 import tempfile
 import threading
 import uuid
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from py4j.protocol import Py4JError
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
+from pyspark.sql import SparkSession
 
 from giant_dist.errors import GiantError
 from spark_jobs.engine import Engine, configured_master, is_submitted, spark_home, user_settings
+from spark_jobs.failures import naming_failures
 
 _INSTALL_JAVA = (
     "install Java 17 or later (on Debian: apt-get install openjdk-17-jre-headless), or set JAVA_HOME"
@@ -39,6 +39,9 @@ _LOCAL_SETTINGS = {
     "spark.ui.showConsoleProgress": "false",
     "spark.shuffle.compress": "false",  # Nothing crosses a network, and ids and hashes hardly shrink.
     "spark.buffer.size": str(1 << 20),
+    # The JVM only passes bytes along, so planning and compiling its queries costs more than it saves.
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
 }
 # The Python workers keep freed memory: each batch frees what the next one needs, and taking it back from the
 # kernel costs a page fault for each page.
@@ -49,24 +52,22 @@ _WORKER_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(1 << 30),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
 }
+_QUICK_JVM = "-XX:TieredStopAtLevel=1"
+"""Java's optimising compiler would take the cores from Python, for code that hardly runs."""
 _MAX_SOCKET_FOLDER_LENGTH = 60
 
 
 @contextmanager
-def spark_context(engine: Engine) -> Iterator[SparkContext]:
-    """Yield the running context, or else a new one that stops with the block.
+def spark_session(engine: Engine) -> Iterator[SparkSession]:
+    """Yield the running session, or else a new one that stops with the block.
 
     PySpark keeps its JVM until this process ends.
     """
-    with warnings.catch_warnings(), ExitStack() as cleanup:
-        warnings.filterwarnings("ignore", module="pyspark")
-        try:
-            yield _start_context(engine, cleanup)
-        except Py4JError as error:
-            raise GiantError(f"Spark failed: {_cause(error)}") from error
+    with ExitStack() as cleanup, naming_failures():
+        yield _start_session(engine, cleanup)
 
 
-def _start_context(engine: Engine, cleanup: ExitStack) -> SparkContext:
+def _start_session(engine: Engine, cleanup: ExitStack) -> SparkSession:
     for logger in map(logging.getLogger, (None, "py4j.java_gateway", "py4j.clientserver")):
         logger.addFilter(_is_not_from_py4j)
         cleanup.callback(logger.removeFilter, _is_not_from_py4j)
@@ -89,12 +90,13 @@ def _start_context(engine: Engine, cleanup: ExitStack) -> SparkContext:
     on_interrupt = signal.getsignal(signal.SIGINT)
     with _environment({"PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}):
         context = SparkContext.getOrCreate(conf)
+    session = SparkSession.builder.getOrCreate()
     if context.getConf().get(_OWNER) == owner:
-        cleanup.callback(context.stop)
+        cleanup.callback(session.stop)
     # PySpark's own handler of Ctrl-C calls the JVM in the middle of another call.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, on_interrupt)
-    return context
+    return session
 
 
 def _is_not_from_py4j(record: logging.LogRecord) -> bool:
@@ -116,7 +118,7 @@ def _start_jvm(engine: Engine, folder: Path) -> None:
     with tempfile.TemporaryFile("a+", errors="replace") as log:
         try:
             with _environment(_launch_environment(engine, folder)), _output_redirected(log):
-                SparkContext.getSystemProperty("java.version")
+                SparkContext.setSystemProperty("giant-dist", "")
         except PySparkRuntimeError:
             log.seek(0)
             output = " ".join(line.strip() for line in log if not line.startswith(("\t", "WARNING")))
@@ -132,7 +134,7 @@ def _launch_environment(engine: Engine, folder: Path) -> dict[str, str]:
         if not re.search(r"spark\.|--", user_settings()):
             # Java would ask DNS for this machine's own name. Only a user's settings can need other names.
             (folder / "hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
-            defaults["SPARK_SUBMIT_OPTS"] = f'"-Djdk.net.hosts.file={folder / "hosts"}"'
+            defaults["SPARK_SUBMIT_OPTS"] = f'"-Djdk.net.hosts.file={folder / "hosts"}" {_QUICK_JVM}'
     variables = {name: value for name, value in defaults.items() if name not in os.environ}
     if engine.memory:
         arguments = os.environ.get("PYSPARK_SUBMIT_ARGS", "pyspark-shell")
@@ -177,15 +179,3 @@ def _output_redirected(file: IO[str]) -> Iterator[None]:
         for descriptor, original in originals.items():
             os.dup2(original, descriptor)
             os.close(original)
-
-
-def _cause(error: Py4JError) -> str:
-    """Return the line that matters in a JVM's stack trace, or in the Python one inside it."""
-    trace = str(error)
-    python = re.search(r"Traceback .*\n(?:[ \t].*\n)+(.+)", trace)
-    java = re.search(r"^: (.+)", trace, re.MULTILINE)
-    cause = found[1] if (found := python or java) else trace.partition("\n")[0]
-    cause = re.sub(r"^giant_dist\.errors\.\w+: ", "", cause)
-    if cause.startswith("ModuleNotFoundError"):
-        cause += ". Install giant-dist on every executor, and point PYSPARK_PYTHON at its Python"
-    return cause[:600]

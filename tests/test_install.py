@@ -20,7 +20,6 @@ SOURCES = [
 ]
 MODULE_OF = {
     "cuml-cu13": "cuml",
-    "faiss-cpu": "faiss",
     "pyyaml": "yaml",
     "python-calamine": "python_calamine",
     "python-dateutil": "dateutil",

@@ -8,10 +8,11 @@ from typing import Any
 
 from giant_dist.data.dataset import SPLITS, Dataset
 from giant_dist.errors import GiantError
+from giant_dist.preprocess.executor import StartExecutor
 from giant_dist.preprocess.inputs import InputGroups
 from giant_dist.preprocess.pipeline import build_dataset
 from giant_dist.preprocess.readers.roles import METADATA_ROLES, REVIEW_ROLES
-from giant_dist.preprocess.readers.tables import InputTable, is_table
+from giant_dist.preprocess.readers.tables import InputTable, is_table, open_table
 from giant_dist.preprocess.settings import Settings, parse_integer, parse_settings
 from giant_dist.preprocess.thread_executor import ThreadExecutor
 from giant_dist.storage.location import Location
@@ -25,6 +26,7 @@ def preprocess_in_process(
     out: str | os.PathLike[str] | Location,
     meta: object = None,
     is_kept: bool = True,
+    start_executor: StartExecutor = lambda _: nullcontext(ThreadExecutor()),
     **options: Any,
 ) -> Dataset:
     """Write the data set of `reviews` to the folder `out`, and return it.
@@ -50,9 +52,7 @@ def preprocess_in_process(
         settings,
     )
     folder = Location.of(out)
-    build_dataset(
-        inputs, folder, settings, lambda _: nullcontext(ThreadExecutor()), partitions, overwrite, is_kept
-    )
+    build_dataset(inputs, folder, settings, start_executor, partitions, overwrite, is_kept)
     return Dataset.open(folder)
 
 
@@ -83,10 +83,11 @@ def _open_inputs(
             inputs.append(str(value))
         elif is_table(value):
             inputs.append(
-                InputTable.of(value, f"{name}[{number}]" if len(values) > 1 else name, roles, chosen, item)
+                open_table(value, f"{name}[{number}]" if len(values) > 1 else name, roles, chosen, item)
             )
         else:
             raise GiantError(
-                f"{name} takes paths, or pandas, Polars or Arrow tables, and not a {type(value).__name__}"
+                f"{name} takes paths, or pandas, Polars, Arrow or Spark tables, "
+                f"and not a {type(value).__name__}"
             )
     return inputs

@@ -18,7 +18,9 @@ from giant_dist.preprocess.readers.files import InputFile
 from giant_dist.preprocess.readers.roles import METADATA_ROLES, REVIEW_ROLES
 from giant_dist.preprocess.readers.tables import Input, InputTable
 from giant_dist.preprocess.settings import Settings
-from giant_dist.preprocess.steps.convert import Conversion, ConversionReport, naming_errors
+from giant_dist.preprocess.steps.convert import Conversion, naming_errors
+from giant_dist.preprocess.steps.convert_all import convert_all
+from giant_dist.preprocess.steps.tally import ConversionReport
 from giant_dist.storage.location import Location
 
 _MEMBER_PATH = re.compile(r"(.*\.(?:zip|xls[xmb]?|ods))/(.+)", re.IGNORECASE)
@@ -99,15 +101,11 @@ class Inputs:
     def convert(self, executor: Executor) -> int:
         """Convert the inputs that an earlier run has not, and return how many those were."""
         pending = [conversion for conversion in self.all_reviews + self.metadata if not conversion.report()]
-        # An input is one task, so the largest start first.
-        pending.sort(key=lambda conversion: -conversion.input_bytes)
-        if pending:
-            problems = executor.map(Conversion.run, pending).collect()
-            if failed_write := next((each for each in problems if isinstance(each, WriteError)), None):
-                raise failed_write
-            self._problems |= {
-                task.file: str(problem) for task, problem in zip(pending, problems, strict=True) if problem
-            }
+        for conversion, problem in convert_all(executor, pending):
+            if isinstance(problem, WriteError):
+                raise problem
+            if problem:
+                self._problems[conversion.file] = str(problem)
         if self._problems:
             self._refuse()
         return len(pending)
@@ -187,7 +185,10 @@ class Inputs:
 def with_reports(conversions: list[Conversion]) -> list[tuple[Conversion, ConversionReport]]:
     """Return each conversion with its report, which all must have by now."""
     converted = [(conversion, report) for conversion in conversions if (report := conversion.report())]
-    if len(converted) < len(conversions):
+    parts = [(each.scratch, part) for each, report in converted for part in report.parts[:1]]
+    if len(converted) < len(conversions) or not all(
+        (scratch.folder / name).exists() for scratch, (name, *_) in parts
+    ):
         raise GiantError(
             "the driver cannot see what the executors wrote: on a cluster, --out must be on an object "
             "store or on a file system that all machines share"

@@ -53,7 +53,8 @@ def build_dataset(
         inputs = Inputs(groups, settings, Scratch(output.work / "converted"))
         with ThreadPoolExecutor(1) as background, start_executor(inputs.uncompressed_bytes) as executor:
             facts = _run_steps(_StepRunner(executor, output), inputs, settings, partitions)
-            _gather_unreadable(output.target, inputs)
+            for conversion in inputs.all_reviews + inputs.metadata:
+                conversion.copy_unreadable(output.target / "unreadable")
             # The commit deletes the scratch files while the executor stops.
             manifest = background.submit(output.commit, facts)
         say(_summary(folder, manifest.result(), bool(groups.metadata), is_kept))
@@ -175,12 +176,6 @@ def _item_words(steps: _StepRunner, plan: Plan, items: int, words: int, tokens: 
         else 0
     )
     return words + added, steps.run("Writing item words", write_item_words, plan, blocks, words)
-
-
-def _gather_unreadable(dataset: Location, inputs: Inputs) -> None:
-    for conversion in inputs.all_reviews + inputs.metadata:
-        if conversion.unreadable.exists():
-            conversion.unreadable.copy_to(dataset / "unreadable")
 
 
 def _reasons(dropped: dict[str, int]) -> str:

@@ -17,6 +17,7 @@ from mlflow import MlflowClient
 
 from giant_dist import Recommender
 from giant_dist.data.dataset import Dataset
+from tests.preprocess.fixtures import ROOT
 from tests.support import QUICK, train_in_process
 
 SPARK_HOME = Path(pyspark.__file__).parent
@@ -97,6 +98,36 @@ def test_a_cluster_that_loses_an_executor_gives_the_local_result(
     clustered, local = Dataset.open(str(tmp_path / "out")), messy_dataset
     assert content(clustered) == content(local)
     assert clustered.manifest | {"files": []} == local.manifest | {"files": []}
+
+
+@pytest.mark.slow
+def test_spark_connect_reads_files_and_tables_without_java_on_the_client(
+    command, messy_file, messy_dataset, tmp_path
+):
+    if pyspark.__version__ < "4":
+        pytest.skip("PySpark 3.5 comes without the server")
+    port = free_port()
+    settings = {
+        "connect.grpc.binding.address": "127.0.0.1",
+        "connect.grpc.binding.port": port,
+        "ui.enabled": "false",
+        "sql.warehouse.dir": tmp_path / "warehouse",
+    }
+    launcher = [SPARK_HOME / "bin/spark-submit", *(f"--conf=spark.{k}={v}" for k, v in settings.items())]
+    launcher += ["--master=local[2]", "--class=org.apache.spark.sql.connect.service.SparkConnectServer"]
+    environment = LOOPBACK | {"SPARK_HOME": str(SPARK_HOME), "PYSPARK_PYTHON": sys.executable}
+    client = {"PATH": str(tmp_path), "PYTHONPATH": str(ROOT), "SPARK_REMOTE": f"sc://127.0.0.1:{port}"}
+    create = (
+        "import sys; from pyspark.sql import SparkSession; "
+        "SparkSession.builder.getOrCreate().read.json(sys.argv[1]).write.saveAsTable('reviews')"
+    )
+    with server(launcher, tmp_path / "server.log", "Spark Connect server started", environment):
+        subprocess.run([sys.executable, "-c", create, messy_file], env=client, check=True)
+        for name, reviews in {"file": messy_file, "table": "table:default.reviews"}.items():
+            subprocess.run(
+                [*command, reviews, "--partitions=2", "--out", tmp_path / name], env=client, check=True
+            )
+            assert Dataset.open(str(tmp_path / name)).fingerprint == messy_dataset.fingerprint
 
 
 COPY = (

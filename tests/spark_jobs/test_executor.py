@@ -1,13 +1,16 @@
 """Spark and threads run the same steps, and must give the same data set."""
 
+import numpy as np
 import pyarrow as pa
 import pytest
+from pyspark import TaskContext
 
+import giant_dist
+from giant_dist.data.dataset import Dataset
 from giant_dist.errors import GiantError
 from giant_dist.preprocess.thread_executor import ThreadExecutor
 from spark_jobs.engine import Engine
 from spark_jobs.executor import SparkExecutor
-from spark_jobs.session import spark_context
 from spark_jobs.synthesize import synthesize
 from tests.preprocess.fixtures import INPUTS
 from tests.preprocess.test_exports import as_csv, as_sheet, as_workbook, as_zip, with_rating
@@ -18,8 +21,8 @@ MASTER = "local[2]"
 @pytest.fixture(scope="module", autouse=True)
 def spark():
     """One Spark for all these tests. A command that finds it running uses it, and leaves it running."""
-    with spark_context(Engine("tests", MASTER)) as context:
-        yield SparkExecutor(context)
+    with Engine("tests", MASTER).session() as session:
+        yield SparkExecutor(session)
 
 
 @pytest.fixture
@@ -28,9 +31,9 @@ def same_on_both(build, content, spark):
 
     def run(*inputs, partitions=None, **options):
         local = build(*inputs, **options)
-        jobs = spark.context.statusTracker().getJobIdsForGroup()
+        jobs = spark.session.sparkContext.statusTracker().getJobIdsForGroup()
         on_spark = build(*inputs, master=MASTER, partitions=partitions, **options)
-        assert spark.context.statusTracker().getJobIdsForGroup() != jobs
+        assert spark.session.sparkContext.statusTracker().getJobIdsForGroup() != jobs
         assert on_spark.manifest | {"files": []} == local.manifest | {"files": []}
         assert content(on_spark) == content(local)
         return local
@@ -101,3 +104,44 @@ def test_both_synthesize_the_same_files(tmp_path):
     synthesize(2_000, str(tmp_path / "spark"), master=MASTER)
     (local,), (on_spark,) = ((tmp_path / name).glob("*.gz") for name in ("threads", "spark"))
     assert local.read_bytes() == on_spark.read_bytes()
+
+
+def test_each_receiver_has_a_task_of_its_own_and_a_large_table_arrives_whole(spark):
+    sent = spark.map(lambda _: [pa.table({"n": np.arange(700_000 * (at == 3))}) for at in range(7)], [0])
+    found = sent.shuffle(7).map(
+        lambda _, tables: (TaskContext.get().partitionId(), tables[0]["n"].to_numpy())
+    )
+    tasks, values = zip(*found.collect(), strict=True)
+    assert tasks == tuple(range(7))
+    assert np.array_equal(values[3], np.arange(700_000))
+
+
+def test_a_data_frame_and_a_catalog_table_give_the_data_set_of_their_file(
+    spark, build, messy_file, messy_dataset, tmp_path, capsys
+):
+    frame = spark.session.read.json(str(messy_file)).repartition(3)
+    nested = frame.selectExpr(
+        "user_id",
+        "item_id",
+        "rating",
+        "timestamp_seconds(timestamp) as timestamp",
+        "struct(text) as review",
+        "map(1, 2) as `a.b`",
+    )
+    folder = giant_dist.prepare(nested, tmp_path / "frame")
+    assert Dataset.open(folder).fingerprint == messy_dataset.fingerprint
+
+    frame.createOrReplaceTempView("reviews")
+    assert build("table:reviews", out=tmp_path / "table").fingerprint == messy_dataset.fingerprint
+    build("table:reviews", out=tmp_path / "table")
+    assert "already holds" in capsys.readouterr().err
+    frame.where("rating > 1").createOrReplaceTempView("reviews")
+    with pytest.raises(GiantError, match="other input"):
+        build("table:reviews", out=tmp_path / "table")
+
+
+def test_a_missing_or_empty_table_is_refused_in_one_line(spark, build, tmp_path):
+    with pytest.raises(GiantError, match=r"^[^\n]*`nowhere` cannot be found[^\n]*$"):
+        build("table:global_temp.nowhere")
+    with pytest.raises(GiantError, match="reviews: it has no rows"):
+        giant_dist.prepare(spark.session.range(0).selectExpr("id as user", "id as item"), tmp_path / "out")

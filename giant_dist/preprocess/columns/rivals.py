@@ -36,6 +36,11 @@ class RivalCheck:
             if role == "user" and not self._merged:
                 self._find_merged(key, chosen, rival)
 
+    def merge(self, later: "RivalCheck") -> None:
+        self._rows += later._rows
+        self._only_in_rival += later._only_in_rival
+        self._merged = self._merged or later._merged
+
     def _find_merged(self, key: str, cells: pa.Array, rival: pa.Array) -> None:
         name, rival_name = self._layout.columns["user"], self._layout.names[self._layout.rivals[key]]
         if is_email(name) == is_email(rival_name):

@@ -126,6 +126,17 @@ class Delimited:
             yield rows
         yield self._read_with_csv_module(unfinished, positions, is_last=True)[0]
 
+    def starts_a_row(self, block: bytes) -> bool:
+        """Return whether a block surely starts with a row, and not with a later line of a quoted text.
+
+        Read from inside a text, its quotes would be out of step, and its rows of the wrong width.
+        """
+        if not self.quoted:
+            return True
+        # The block may end inside a text, so it is also tried without the line that may open one.
+        ends = (len(block), block.rfind(b"\n", 0, block.rfind(b'"')) + 1)
+        return any(end and self._read_with_arrow(block[:end], {"any": 0}) is not None for end in ends)
+
     def _read_with_arrow(self, block: bytes, positions: Mapping[str, int]) -> pa.Table | None:
         """Return the block's columns, or None if it needs the strict parser."""
         if self.quoted and b'"' in block:

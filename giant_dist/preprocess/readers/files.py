@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from giant_dist.errors import GiantError
 from giant_dist.storage.location import BYTES_PER_REQUEST, Location
@@ -19,12 +20,18 @@ MAX_ROW_BYTES = 16 << 20
 PARQUET_MAGIC = b"PAR1"
 READ_ERRORS = (
     *(GiantError, OSError, EOFError, UnicodeError, NotImplementedError),
-    *(pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(pa.ArrowException, zipfile.BadZipFile, zlib.error, isal_zlib.error, lzma.LZMAError),
 )
 """What reading raises if the input is at fault."""
 
 _TYPICAL_COMPRESSION_RATIO = 4
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zX": "xz"}
+_COMPRESSIONS = {
+    b"\x1f\x8b": "gzip",
+    b"BZh": "bz2",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\xfd7zX": "xz",
+    b"\x04\x22\x4d\x18": "lz4",
+}
 
 
 @dataclass(frozen=True)
@@ -111,14 +118,13 @@ class InputFile:
         """Return the content, decompressed and as UTF-8."""
         magic = self.magic()
         compression = next((name for start, name in _COMPRESSIONS.items() if magic.startswith(start)), None)
-        if compression == "xz":
-            raw = pa.PythonFile(lzma.LZMAFile(self.open()), "r")  # noqa: SIM115 (the caller closes it)
-        elif self.member:
-            raw = pa.input_stream(self.open(), compression)
+        raw = self.open()
+        if not (self.member or self.location.is_local):
+            raw = pa.BufferedInputStream(raw, bytes_per_request)  # Decompressors ask for little at a time.
+        if compression in ("gzip", "xz"):
+            raw = pa.PythonFile((igzip if compression == "gzip" else lzma).open(raw, "rb"), "r")
         else:
-            # Without a buffer, Arrow asks an object store for 64 KiB at a time.
-            buffer_size = None if self.location.is_local else bytes_per_request
-            raw = self.location.filesystem.open_input_stream(self.location.path, compression, buffer_size)
+            raw = pa.input_stream(raw, compression)
         # The first four bytes tell UTF-16 and UTF-32 from UTF-8, in any text as in JSON.
         encoding = (
             json.detect_encoding(magic).removesuffix("-sig") if self.encoding == "utf-8" else self.encoding

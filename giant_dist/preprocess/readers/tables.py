@@ -6,6 +6,7 @@ file, so the same rows give the same data set.
 
 import hashlib
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -72,11 +73,42 @@ class InputTable:
             yield Rows(self.table.slice(start, block_rows))
 
 
+Scan = Callable[[Callable[[Iterator[Rows]], Any]], list[Any]]
+"""Calls a task on the rows of each partition, wherever that lies, and returns the tasks' results."""
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedTable(InputTable):
+    """A table on a cluster. `table` has only its first rows, and `scan` reaches all of them."""
+
+    scan: Scan
+
+    def first_rows(self) -> InputTable:
+        """Return the part of it that can be sent to a task."""
+        return InputTable(self.identity, self.name, self.layout, self.table, self.sample, self.version)
+
+
 Input = InputFile | InputTable
 
 
+class TableSource(ABC):
+    """A table that opens itself, as one on a cluster must."""
+
+    @abstractmethod
+    def open(self, name: str, roles: Sequence[str], chosen: Mapping[str, str], item: str = "") -> InputTable:
+        """Take the arguments of `InputTable.of`."""
+
+
+def open_table(
+    table: object, name: str, roles: Sequence[str], chosen: Mapping[str, str], item: str = ""
+) -> InputTable:
+    if isinstance(table, TableSource):
+        return table.open(name, roles, chosen, item)
+    return InputTable.of(table, name, roles, chosen, item)
+
+
 def is_table(value: object) -> bool:
-    return _is_pandas(value) or hasattr(value, "__arrow_c_stream__")
+    return isinstance(value, TableSource) or _is_pandas(value) or hasattr(value, "__arrow_c_stream__")
 
 
 def _is_pandas(value: object) -> bool:

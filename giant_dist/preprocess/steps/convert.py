@@ -2,11 +2,13 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import asdict, dataclass, replace
+from functools import partial, reduce
+from itertools import islice
+from typing import cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,44 +17,25 @@ from giant_dist.data.dataset import DATASET
 from giant_dist.errors import GiantError, WriteError
 from giant_dist.preprocess.columns.layout import Layout
 from giant_dist.preprocess.columns.names import NoColumnsError
-from giant_dist.preprocess.columns.rivals import RivalCheck
 from giant_dist.preprocess.hashing import hash_strings
 from giant_dist.preprocess.parts import Scratch
+from giant_dist.preprocess.readers.delimited import Delimited
 from giant_dist.preprocess.readers.files import READ_ERRORS, InputFile, Reject, Rows
-from giant_dist.preprocess.readers.parquet import Parquet
+from giant_dist.preprocess.readers.pieces import unpack_into_pieces
 from giant_dist.preprocess.readers.tables import Input, InputTable
+from giant_dist.preprocess.steps.tally import ConversionReport, Tally
 from giant_dist.preprocess.values.cleaning import ReviewCleaner, clean_metadata
-from giant_dist.preprocess.values.guests import GuestCheck
-from giant_dist.preprocess.values.rating_scale import SOURCE_SCALE, Scale, count_ratings, keep_on_scale
+from giant_dist.preprocess.values.rating_scale import Scale, count_ratings, keep_on_scale
 from giant_dist.storage.location import Location, digest
 
 SHARD_BYTES = 96 << 20
-_TOLERATED_ROWS = 10
-_TOLERATED_FRACTION = 0.01
-_GIVE_UP_AFTER_ROWS = 10_000
 _SIGNS_OF_DAMAGE = re.compile(
     "truncated|inflate|decompress|footer|ended before|corrupt|not a zip|bad crc|invalid position"
 )
 
 
-def is_tolerable(rows: int, among: int) -> bool:
-    """Return whether so many faulty rows are accidents, and not a sign that the file was misread."""
-    return rows <= max(min(_TOLERATED_ROWS, among / 3), among * _TOLERATED_FRACTION)
-
-
-@dataclass
-class ConversionReport:
-    """The sizes of the parts that one input became, and the count of its rows."""
-
-    part_bytes: list[int] = field(default_factory=list)
-    rows: int = 0
-    dropped: dict[str, int] = field(default_factory=dict)
-    ratings: dict[str, int] = field(default_factory=dict)
-    """How often each rating occurs."""
-
-    @property
-    def read(self) -> int:
-        return self.rows + sum(self.dropped.values())
+Problem = GiantError | WriteError
+"""A task returns it, since raising it would stop the other inputs' tasks."""
 
 
 @contextmanager
@@ -96,80 +79,95 @@ class Conversion:
         return cls(file, layout, date_format, guest_id, scratch, name, file.uncompressed_bytes())
 
     @property
-    def unreadable(self) -> Location:
-        return self.scratch.folder / self.name / "unreadable"
+    def _pieces(self) -> Location:
+        return self.scratch.folder / self.name / "pieces"
 
     @property
     def _report_file(self) -> Location:
-        return self.scratch.folder / self.name / "report.json"
+        return self.scratch.folder / self.name / "converted.json"
 
     def report(self) -> ConversionReport | None:
         """Return the report, or None until the whole file is converted."""
         return ConversionReport(**self._report_file.read_json()) if self._report_file.exists() else None
 
-    def run(self) -> GiantError | WriteError | None:
-        """Convert the file. An error is returned, since raising it would stop the other files."""
+    def copy_unreadable(self, folder: Location) -> None:
+        """Copy the files of the rows that could not be read into `folder`."""
+        report = self.report()
+        for number, name in enumerate(report.reject_files if report else ()):
+            (self.scratch.folder / name).copy_to(folder / f"{self.name}-{number:06}.jsonl")
+
+    def run(self) -> Problem | None:
+        """Convert the whole input in one task."""
+        return self.finish([self._attempt(lambda: self._convert(self._read(), ()))])
+
+    def unpack(self) -> list[InputFile] | Problem:
+        """Cut a huge file into pieces, each of which is a task for `convert_piece`."""
+        file = self.file
+        assert isinstance(file, InputFile)
+        return self._attempt(lambda: list(unpack_into_pieces(file, self.layout, self._pieces)))
+
+    def convert_piece(self, piece: InputFile, is_first: bool) -> Tally | Problem:
+        layout = self.layout
+        if isinstance(layout.format, Delimited) and not is_first:
+            layout = replace(layout, format=replace(layout.format, first_line=0))
+        return self.convert_rows(layout.read(piece, layout.rivals))
+
+    def convert_rows(self, blocks: Iterable[Rows]) -> Tally | Problem:
+        """Convert some of the input's rows. Its first rows decide how dates and ratings are written."""
+        return self._attempt(lambda: self._convert(blocks, islice(self._read(), 1)))
+
+    def finish(self, tallies: Sequence[Tally | Problem]) -> Problem | None:
+        """Judge the input by the tallies of all its rows, in their order, and write its report."""
+        self._pieces.delete()
+        if problem := next((each for each in tallies if not isinstance(each, Tally)), None):
+            return problem
+        whole = reduce(Tally.merge, cast(list[Tally], tallies), Tally(self.layout, self.guest_id))
+        return self._attempt(lambda: self._report_file.write_json(asdict(whole.report())))
+
+    def _attempt[Result](self, work: Callable[[], Result]) -> Result | Problem:
         try:
             with naming_errors(self.file):
-                self._report_file.write_json(asdict(self._convert()))
+                return work()
         except (GiantError, WriteError) as error:
             return error
-        return None
 
     def _read(self) -> Iterator[Rows]:
         if isinstance(self.file, InputTable):
             return self.file.read()
         return self.layout.read(self.file, self.layout.rivals)
 
-    def _convert(self) -> ConversionReport:
-        report, cleaner = ConversionReport(), ReviewCleaner(self.layout, self.date_format, self.guest_id)
+    def _convert(self, blocks: Iterable[Rows], examples: Iterable[Rows]) -> Tally:
+        """Clean and save the `blocks`. The `examples` are cleaned before them, and are thrown away."""
+        tally, cleaner = (
+            Tally(self.layout, self.guest_id),
+            ReviewCleaner(self.layout, self.date_format, self.guest_id),
+        )
         has_reviews = "user" in self.layout.positions
         clean = cleaner.clean if has_reviews else partial(clean_metadata, self.layout)
-        rivals, guests = RivalCheck(self.layout, self.guest_id), GuestCheck(self.layout, self.guest_id)
-        ratings: Counter[str] = Counter()
+        for example in examples:
+            clean(example)
+        cleaner.reset_counts()
+        # A Spark partition may come in another order when its task is repeated, so attempts never mix.
+        attempt = f"{self.name}/{uuid.uuid4().hex}"
         pending: list[pa.Table] = []
-        examples: list[Reject] = []
-        seen = unreadable = 0
-        for number, found in enumerate(self._read()):
+        for number, found in enumerate(blocks):
             rows = clean(found)
             if has_reviews:
-                rivals.add(found.table)
-                guests.add(rows.table["user_id"])
-                ratings += count_ratings(rows.table["rating"])
-            seen += len(found.table) + len(found.rejects)
+                tally.rivals.add(found.table)
+                tally.guests.add(rows.table["user_id"])
+                tally.ratings += count_ratings(rows.table["rating"])
+            tally.seen += len(found.table) + len(found.rejects)
             pending.append(rows.table)
             if sum(table.nbytes for table in pending) >= SHARD_BYTES:
-                self._save_part(pending, report)
+                self._save_part(attempt, pending, tally)
             if rows.rejects:
-                self._save_rejects(number, rows.rejects)
-                unreadable += len(rows.rejects)
-                examples = (examples + rows.rejects)[:3]
-                if unreadable > max(_GIVE_UP_AFTER_ROWS, seen / 2):
-                    break
-        self._save_part(pending, report)
-        report.dropped = dict(cleaner.dropped + Counter(unreadable=unreadable))
-        report.ratings = dict(ratings)
-        if not is_tolerable(unreadable, seen):
-            shown = "".join(f"\n  {reject.problem}: {reject.row.strip()[:200]}" for reject in examples)
-            raise GiantError(f"{unreadable:,} of {seen:,} rows are unreadable, such as{shown}")
-        self._check(report, seen, cleaner.unexpected_ratings)
-        rivals.check()
-        guests.check()
-        return report
+                self._save_rejects(attempt, number, rows.rejects, tally)
+        self._save_part(attempt, pending, tally)
+        tally.dropped += cleaner.dropped
+        tally.unexpected_ratings = cleaner.unexpected_ratings
+        return tally
 
-    def _check(self, report: ConversionReport, seen: int, unexpected_ratings: int) -> None:
-        if not seen and not isinstance(self.layout.format, Parquet):  # Its writers leave empty parts.
-            raise GiantError("it has no rows")
-        off_scale = report.dropped.get("rating_off_scale", 0)
-        if self.layout.source and (off_scale > seen / 3 or not is_tolerable(unexpected_ratings, seen)):
-            name = self.layout.columns["rating"]
-            raise GiantError(
-                f"it has the columns of {self.layout.source.name}, but {off_scale:,} of {seen:,} ratings "
-                f"are not from {SOURCE_SCALE[0]} to {SOURCE_SCALE[1]}. "
-                f"If the scale is your own, add --columns rating={name}"
-            )
-
-    def _save_part(self, pending: list[pa.Table], report: ConversionReport) -> None:
+    def _save_part(self, name: str, pending: list[pa.Table], tally: Tally) -> None:
         if not any(map(len, pending)):
             return
         part = pa.concat_tables(pending).combine_chunks()
@@ -177,13 +175,15 @@ class Conversion:
         if "text" in part.column_names:
             part = part.append_column("text_hash", pa.array(hash_strings(part["text"])))
             part = part.append_column("text_bytes", pc.binary_length(part["text"]))
-        self.scratch.save(self.name, len(report.part_bytes), part)
-        report.part_bytes.append(part.nbytes)
-        report.rows += len(part)
+        self.scratch.save(name, len(tally.parts), part)
+        tally.parts.append((name, len(tally.parts), part.nbytes))
+        tally.kept += len(part)
 
-    def _save_rejects(self, number: int, rejects: list[Reject]) -> None:
+    def _save_rejects(self, name: str, number: int, rejects: list[Reject], tally: Tally) -> None:
         lines = (json.dumps({"file": str(self.file), **asdict(reject)}) + "\n" for reject in rejects)
-        (self.unreadable / f"{self.name}-{number:06}.jsonl").write_bytes("".join(lines).encode())
+        tally.reject_files.append(f"{name}/unreadable-{number}.jsonl")
+        (self.scratch.folder / tally.reject_files[-1]).write_bytes("".join(lines).encode())
+        tally.add_rejects(rejects)
 
 
 @dataclass(frozen=True)
@@ -208,10 +208,10 @@ def group_into_shards(
     shards: list[Shard] = []
     free_bytes = 0
     for conversion, report in converted:
-        for number, size in enumerate(report.part_bytes):
+        for name, number, size in report.parts:
             if size > free_bytes:
                 shards.append(Shard(conversion.scratch, [], split, scale))
                 free_bytes = SHARD_BYTES
-            shards[-1].parts.append((conversion.name, number))
+            shards[-1].parts.append((name, number))
             free_bytes -= size
     return shards

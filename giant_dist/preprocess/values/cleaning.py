@@ -35,6 +35,11 @@ class ReviewCleaner:
         self._source = None if layout.has_own_scale else layout.source
         self._ratings, self._times = RatingParser(), TimeParser(date_format)
 
+    def reset_counts(self) -> None:
+        """Forget the rows so far, but not what they have shown of the way that values are written."""
+        self.dropped.clear()
+        self.unexpected_ratings = 0
+
     def clean(self, rows: Rows) -> Rows:
         """Return the usable rows, as `user_id`, `item_id`, `rating`, `time` (milliseconds) and `text`."""
         size = len(rows.table)

@@ -44,6 +44,10 @@ class GuestCheck:
             others = pc.value_counts(users.filter(pc.invert(is_placeholder)))
             self._busiest += pc.max(others.field("counts")).as_py() or 0
 
+    def merge(self, other: "GuestCheck") -> None:
+        self._placeholders += other._placeholders
+        self._busiest += other._busiest
+
     def check(self) -> None:
         for user, rows in self._placeholders.most_common(1):
             if rows >= _MIN_ROWS and rows > _TIMES_THE_BUSIEST * self._busiest:
