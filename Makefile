@@ -3,14 +3,18 @@ BIN := .venv/bin
 # A Java that `scripts/find-java` installed is used where the machine has none.
 WITH_JAVA = JAVA_HOME="$$(scripts/find-java)" && export JAVA_HOME &&
 
+GPU_PYTHON ?= 3.12
+WHEELS ?= wheels
+
 OLDEST_RAY := $(shell sed -n 's/.*"ray\[.*\]>=\([0-9.]*\).*/\1/p' pyproject.toml)
 OLDEST_VENV := .venv/oldest-ray
+OLDEST_SPARK := .venv/oldest-spark
 SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
 # Installing compiles nothing, so each module is compiled once, when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-all test-oldest-ray lint docs gpu
+.PHONY: install demo test test-all test-oldest-ray test-oldest-spark lint docs gpu gpu-wheels
 
 install: .venv/installed
 
@@ -42,6 +46,11 @@ test-oldest-ray: $(OLDEST_VENV)/installed
 	OMP_NUM_THREADS=1 $(OLDEST_VENV)/bin/python -m pytest tests/ray_jobs tests/serving/test_batch.py \
 		tests/serving/test_replacement.py
 
+# PySpark holds Spark itself, and comes first on the path of the driver and of the executors.
+test-oldest-spark: install
+	test -d $(OLDEST_SPARK) || $(BIN)/pip install --quiet --target $(OLDEST_SPARK) 'pyspark==3.5.*'
+	$(WITH_JAVA) PYTHONPATH=$(abspath $(OLDEST_SPARK)) $(BIN)/pytest tests/spark_jobs/test_executor.py
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -51,6 +60,12 @@ lint: install
 docs: install
 	$(BIN)/python scripts/write_reference.py
 
-# A GPU host brings its own Python and torch.
+# A GPU host brings its own Python and torch. It takes any other packages from wheels/, if that is there.
 gpu:
-	python3 -m benchmarks.gpu
+	test ! -d $(WHEELS) || python3 -m pip install --quiet --no-index --no-deps --upgrade --target build/gpu $(WHEELS)/*.whl
+	PYTHONPATH=build/gpu:$$PYTHONPATH python3 -m benchmarks.gpu
+
+# Run this beforehand, for a GPU host that cannot download. GPU_PYTHON is that host's version.
+gpu-wheels: install
+	$(BIN)/pip download --quiet --no-deps --only-binary=:all: --python-version $(GPU_PYTHON) --dest $(WHEELS) \
+		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 2014) icu4py isal lightgbm narwhals scikit-learn

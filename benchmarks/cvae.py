@@ -14,7 +14,7 @@ from benchmarks.plain_cvae import PlainCvae, dense_rows
 from benchmarks.processes import show
 from giant_dist.data.interactions import Interactions
 from giant_dist.distributed.splits import Splits
-from giant_dist.distributed.world import ALONE
+from giant_dist.distributed.world import ALONE, World
 from giant_dist.models.cvae.fit import cvae_task
 from giant_dist.models.cvae.task import CvaeTask
 from giant_dist.pipeline.configure import build_config
@@ -24,7 +24,7 @@ PAPER_SHAPE = ("hidden=1000", "latent=100", "batch_size=100")
 
 
 def our_seconds(task: CvaeTask) -> float:
-    return seconds_per_step(Trainer(task, ALONE).step, 3)
+    return seconds_per_step(Trainer(task, World(next(task.model.parameters()).device)).step, 3)
 
 
 def plain_seconds(task: CvaeTask) -> float:
@@ -40,7 +40,7 @@ def plain_seconds(task: CvaeTask) -> float:
     return seconds_per_step(step, 3, warm_up=1)
 
 
-def large_task(items: int, *settings: str) -> CvaeTask:
+def large_task(items: int, *settings: str, world: World = ALONE) -> CvaeTask:
     """20,000 users of about ten items each, drawn by a power law."""
     users, random = 20_000, np.random.default_rng(0)
     keys = np.unique(
@@ -48,7 +48,7 @@ def large_task(items: int, *settings: str) -> CvaeTask:
     )
     user, item = (each.astype(np.int32) for each in divmod(keys, items))
     train = Interactions.of_ratings(user, item, np.ones(len(keys)))
-    splits = Splits(users, items, train, *[train[np.arange(0)]] * 2)
+    splits = Splits(users, items, train, *[train[np.arange(0)]] * 2, world)
     config = build_config(assignments=["model=cvae", *settings])
     return CvaeTask(
         SimpleNamespace(splits=splits, config=config), splits.items_by_user("train"), of_words=False

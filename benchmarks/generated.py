@@ -11,7 +11,7 @@ from giant_dist.data.ragged import pair_key
 from giant_dist.distributed.splits import Splits
 from giant_dist.distributed.world import ALONE, World
 from giant_dist.preprocess.in_process import preprocess_in_process
-from giant_dist.preprocess.synthetic import Corpus, write_corpus
+from giant_dist.preprocess.synthetic import METADATA_FOLDER, Corpus, write_corpus
 from giant_dist.preprocess.thread_executor import ThreadExecutor
 from giant_dist.storage.location import Location
 
@@ -35,11 +35,8 @@ def generated_splits(reviews: int, world: World = ALONE) -> Splits:
 
 
 def write_generated(folder: Path, reviews: int) -> str:
-    """Return the 5-core of the corpus that `giant-dist synthesize` writes."""
+    """Return the data set of the corpus that `giant-dist synthesize` writes. One that is there is reused."""
+    raw = folder / "raw"
     with quiet():
-        write_corpus(
-            Corpus(reviews, 0), Location.of(folder / "raw"), lambda _: nullcontext(ThreadExecutor()), False
-        )
-        return str(
-            preprocess_in_process(folder / "raw", folder / "dataset", min_reviews=5, split="random").folder
-        )
+        write_corpus(Corpus(reviews, 0), Location.of(raw), lambda _: nullcontext(ThreadExecutor()), False)
+        return str(preprocess_in_process(raw, folder / "dataset", raw / METADATA_FOLDER).folder)

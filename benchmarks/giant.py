@@ -56,7 +56,10 @@ def compare_steps(dataset: str, batches: tuple[int, ...] = (PLAIN_BATCH,)) -> tu
             step = plain_step(giant_task(alike), (caps[0], caps[1]), caps[2])
             plains.append(batch / seconds_per_step(step, 12 / len(batches), warm_up=3))
             show(f"plain at batch {batch:,}", f"{plains[-1]:,.1f} pairs/s")
-            show("  ours at the same batch and caps", f"{fast:,.0f} pairs/s, {fast / plains[-1]:.0f} times")
+            show("  ours at the same batch and caps", f"{fast:,.0f} pairs/s, {fast / plains[-1]:.1f} times")
+            if task.world.device.type == "cuda":
+                fast = pairs_per_second(giant_task(context(*same, f"batch_size={batch}", "cuda_graphs=true")))
+                show("  from CUDA graphs", f"{fast:,.0f} pairs/s, {fast / plains[-1]:.1f} times")
         show("ours with the defaults", f"{default:,.0f} pairs/s, {default / plains[0]:.0f} times the first")
         if task.world.device.type == "cpu":
             show("CPU kernel", f"{kernel_nanoseconds(task):.1f} ns a token a core")

@@ -1,129 +1,121 @@
-"""Every GPU test and comparison, on generated data. It needs no Ray, Spark or MLflow.
+"""Every GPU test and comparison within ten minutes, the most valuable first. Ray and Spark are not needed.
 
-    python -m benchmarks.gpu [--reviews N] [--edges N]
+    python -m benchmarks.gpu [PART...] [--results runs/gpu.txt] [--seconds 570]
 
-Without a GPU the same code runs on the CPU, where smaller sizes suit.
+Each part runs in a process of its own, for a limited time. Every line goes to the results file at once, so a
+run that is cut off keeps what it has measured.
 """
 
+import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated, TextIO
 
-import torch
 import typer
 
-from benchmarks import giant, history, lightgcn
-from benchmarks.generated import generated_splits, write_generated
-from benchmarks.harness import lightgcn_task, seconds_per_step
-from benchmarks.plain_lightgcn import csr_matrix
-from benchmarks.processes import show
-from giant_dist.distributed.shards import initial_table
-from giant_dist.distributed.splits import Splits
-from giant_dist.distributed.world import World, choose_device, to_device
-from giant_dist.models.lightgcn.graph import Graph
-from giant_dist.models.memory import GB
-from giant_dist.ops.propagation import FusedLayers
-from giant_dist.pipeline.configure import build_config
-from giant_dist.pipeline.sizing import Sizing
-from giant_dist.training.loop import Trainer
-
-TOPICS = 16
+ROOT = Path(__file__).parents[1]
+TO_PREPROCESS, TO_TRAIN = ("icu4py", "isal"), ("icu4py", "isal", "lightgbm", "sklearn")
+TESTS = (
+    "tests/ops",
+    "tests/models",
+    "tests/training",
+    "tests/distributed",
+    "tests/pipeline/test_pipeline.py",
+    "tests/pipeline/test_sizing.py",
+)
 
 
-def lightgcn_memory(splits: Splits) -> tuple[float, float]:
-    torch.cuda.empty_cache()
-    torch.cuda.reset_peak_memory_stats()
-    config = build_config(assignments=["model=lightgcn"])
-    trainer = Trainer(lightgcn_task(splits, Graph(splits), config), splits.world)
-    for step in range(3):
-        trainer.step(step)
-    counts = {
-        "users": splits.users,
-        "items": splits.items,
-        "train": len(splits.train),
-        "kept": len(splits.train),
-    }
-    return torch.cuda.max_memory_reserved() / GB, Sizing(counts, config, 1, on_gpu=True).peak().gpu / GB
+@dataclass(frozen=True)
+class Part:
+    name: str
+    most_seconds: float
+    arguments: tuple[str, ...]
+    """Python's arguments."""
+    needs: tuple[str, ...] = ()
+    """The packages that a bare GPU host may lack."""
 
 
-def host_draws(world: World) -> None:
-    """Show the time to draw the largest default batches' random numbers and move them to the device."""
-    config, reviews = build_config(), 10**9
-    groups, pairs = config.lightgcn.groups(reviews), config.giant.pairs(reviews)
+def all_parts(work: str) -> list[Part]:
+    def measuring(name: str, most_seconds: float, needs: tuple[str, ...] = TO_PREPROCESS) -> Part:
+        return Part(name, most_seconds, ("-m", "benchmarks.gpu_parts", name, work), needs)
 
-    def edges(step: int) -> None:
-        random = world.random(0, step)
-        for columns in (config.lightgcn.group_size, config.lightgcn.negatives):
-            to_device(torch.randint(reviews, (groups, columns), generator=random), world.device)
-
-    def noise(step: int) -> None:
-        to_device(torch.randn((2, pairs, TOPICS), generator=world.random(0, step)), world.device)
-
-    def table(seed: int) -> None:
-        shape, whole = (10**6, config.lightgcn.dim), (slice(None), slice(None))
-        initial_table(lambda rows, random: rows.normal_(0, 0.1, generator=random), shape, whole, seed, world)
-
-    for name, draw in (
-        (f"a LightGCN step of {groups * config.lightgcn.group_size:,} edges", edges),
-        (f"a GIANT step of {pairs:,} pairs", noise),
-        ("the initial embeddings of a million nodes", table),
-    ):
-        show(name, f"{1000 * seconds_per_step(draw, 2):.1f} ms")
-
-
-def main(reviews: int = 2_000_000, edges: int = 100_000_000) -> None:
-    device = choose_device("auto")
-    print(torch.cuda.get_device_name() if device.type == "cuda" else "No GPU: running on the CPU")
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "-m",
-        "gpu",
-        "tests/ops",
-        "tests/models",
-        "tests/training",
-        "tests/distributed",
-        "tests/pipeline/test_pipeline.py",
-        "tests/pipeline/test_sizing.py",
+    return [
+        measuring("pipeline", 210, TO_TRAIN),
+        measuring("nccl", 90, TO_TRAIN),
+        measuring("history", 45),
+        measuring("cvae", 40),
+        measuring("top-k", 40),
+        Part("tests", 150, ("-m", "pytest", "-q", "--tb=short", "-m", "gpu", *TESTS), ("pytest", *TO_TRAIN)),
+        measuring("giant", 120),
+        measuring("lightgcn", 90),
     ]
-    failed = subprocess.run(command, cwd=Path(__file__).parents[1]).returncode
-
-    compare(reviews, edges)
-    sys.exit(failed)
 
 
-def compare(reviews: int, edges: int) -> None:
-    device = choose_device("auto")
-    print("Random numbers from the host")
-    host_draws(World(device))
+def _report(line: str, results: TextIO) -> None:
+    for stream in (sys.stdout, results):
+        print(line.rstrip(), file=stream, flush=True)
 
-    print(f"GIANT on {reviews:,} reviews")
-    # The plain model's large batch takes tens of gigabytes.
-    batches = (giant.PLAIN_BATCH, 4096) if device.type == "cuda" else (giant.PLAIN_BATCH,)
-    with tempfile.TemporaryDirectory() as folder:
-        dataset = write_generated(Path(folder), reviews)
-        giant.compare_steps(dataset, batches)
-        print("The history model on the same reviews")
-        history.compare_steps(dataset)
-        if device.type == "cuda":
-            history.compare_steps(dataset, ["batch_size=65536"])
 
-    print(f"LightGCN on {edges:,} edges")
-    splits = generated_splits(edges, World(device))
-    if device.type == "cuda":
-        show("a step's peak, and its estimate", "{:.1f} GB, {:.1f} GB".format(*lightgcn_memory(splits)))
-    graph = lightgcn.compare_steps(splits)
-    embeddings, matrix = torch.randn(len(graph.degrees), 64, device=device), csr_matrix(graph)
-    layers = {"torch.sparse (cuSPARSE on a GPU)": lambda table, _: matrix @ (matrix @ (matrix @ table))}
-    layers |= {"ours in float32": FusedLayers(graph.adjacency), "ours": FusedLayers(graph.adjacency, True)}
-    for name, run in layers.items():
-        show(
-            f"three hops, {name}",
-            f"{1000 * seconds_per_step(lambda _, run=run: run(embeddings, 3), 1):.1f} ms",
-        )
+def _run(part: Part, seconds: float, results: TextIO) -> str:
+    """Return how the part has ended."""
+    command = [sys.executable, "-u", *part.arguments]
+    with subprocess.Popen(
+        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+    ) as process:
+
+        def end() -> None:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+        timer = threading.Timer(seconds, end)
+        timer.start()
+        try:
+            for line in process.stdout:
+                _report(line, results)
+            return {0: "passed", -signal.SIGKILL: "cut off"}.get(process.wait(), "failed")
+        finally:
+            timer.cancel()
+            end()
+
+
+def run_parts(parts: list[Part], file: Path, seconds: float) -> bool:
+    """Add each part's output to the file, and return whether all those that ran have passed."""
+    deadline, outcomes = time.monotonic() + seconds, []
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("a") as results:
+        for part in parts:
+            started = time.monotonic()
+            if missing := [name for name in part.needs if not find_spec(name)]:
+                _report(
+                    f"== {part.name}: skipped without {', '.join(missing)}; see `make gpu-wheels`", results
+                )
+            elif started >= deadline:
+                _report(f"== {part.name}: skipped, since the time is up; name it to run it alone", results)
+            else:
+                outcomes.append(_run(part, min(part.most_seconds, deadline - started), results))
+                _report(f"== {part.name}: {outcomes[-1]} after {time.monotonic() - started:.0f} s\n", results)
+    return all(outcome == "passed" for outcome in outcomes)
+
+
+def main(
+    names: Annotated[list[str] | None, typer.Argument(metavar="PART")] = None,
+    results: Path = ROOT / "runs/gpu.txt",
+    seconds: float = 570,
+) -> None:
+    device = "import torch; print(torch.cuda.get_device_name(), 'with torch', torch.__version__)"
+    if not run_parts([Part("the GPU", 60, ("-c", device))], results, seconds):
+        sys.exit("There is no GPU that torch can use.")
+    with tempfile.TemporaryDirectory() as work:
+        parts = [part for part in all_parts(work) if not names or part.name in names]
+        sys.exit(not run_parts(parts, results, seconds))
 
 
 if __name__ == "__main__":

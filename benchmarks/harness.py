@@ -11,7 +11,6 @@ from statistics import median
 from typing import Any
 
 import torch
-from threadpoolctl import threadpool_limits
 
 from benchmarks.processes import giant_dist
 from giant_dist.config import Config
@@ -25,8 +24,10 @@ from giant_dist.models.giant.task import GiantTask
 from giant_dist.models.lightgcn.graph import Graph
 from giant_dist.models.lightgcn.task import LightGCNTask
 from giant_dist.pipeline.configure import build_config
+from giant_dist.pipeline.environment import tune_environment
 from giant_dist.pipeline.job import Job
 from giant_dist.pipeline.resolve import resolve_config
+from giant_dist.pipeline.resources import use_cores
 from giant_dist.pipeline.stage_cache import StageCache
 from giant_dist.storage.location import Location
 from giant_dist.training.tracker import Tracker
@@ -55,19 +56,34 @@ def lightgcn_task(splits: Splits, graph: Graph, config: Config) -> LightGCNTask:
     return LightGCNTask(splits, graph, config, Validation(splits, config))
 
 
-def _work(rank: int, size: int, cores: int, store: str, part: Callable[..., Any], arguments: tuple) -> Any:
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    torch.set_num_threads(cores)
-    threadpool_limits(cores)
-    torch.distributed.init_process_group("gloo", f"file://{store}/store", rank=rank, world_size=size)
-    return part(World(torch.device("cpu"), rank, size), *arguments)
+def _work(
+    rank: int, size: int, cores: int, store: str, kind: str, part: Callable[..., Any], arguments: tuple
+) -> Any:
+    os.environ["GLOO_SOCKET_IFNAME"] = os.environ["NCCL_SOCKET_IFNAME"] = "lo"
+    use_cores(cores)
+    device, backend = (
+        (torch.device("cuda", rank % torch.cuda.device_count()), "nccl")
+        if kind == "cuda"
+        else (torch.device("cpu"), "gloo")
+    )
+    if kind == "cuda":
+        torch.cuda.set_device(device)
+        if size > torch.cuda.device_count():  # NCCL lets workers share a GPU if they seem to be on two hosts.
+            os.environ["NCCL_HOSTID"] = f"host-{rank}"
+    torch.distributed.init_process_group(backend, f"file://{store}/store", rank=rank, world_size=size)
+    return part(World(device, rank, size), *arguments)
 
 
-def on_workers(size: int, cores: int, part: Callable[..., Any], *arguments: object) -> Any:
+def on_workers(
+    size: int, cores: int, part: Callable[..., Any], *arguments: object, device: str = "cpu"
+) -> Any:
     """The leader's `part(world, *arguments)`, from new processes. With 0 `cores` they share the machine's."""
+    tune_environment()
     cores = cores or max(torch.get_num_threads() // size, 1)
     with tempfile.TemporaryDirectory() as store, ProcessPoolExecutor(size, get_context("spawn")) as pool:
-        results = [pool.submit(_work, rank, size, cores, store, part, arguments) for rank in range(size)]
+        results = [
+            pool.submit(_work, rank, size, cores, store, device, part, arguments) for rank in range(size)
+        ]
         return results[0].result()
 
 

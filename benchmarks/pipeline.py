@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 from typing import Annotated
 
+import torch
 import typer
 
 from benchmarks.harness import on_workers
@@ -43,10 +44,16 @@ class Meter(Tracker):
 
     def begin(self, title: str) -> None:
         self._title, self._started, self._peak = title, time.perf_counter(), 0.0
+        if torch.cuda.is_initialized():
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats()
 
     def end(self, note: str) -> None:
         self.highest, need = max(self.highest, self._peak), self._needs.get(self._title)
         estimate = f", estimated {need.host / GB:.2f}" if need else ""
+        if torch.cuda.is_initialized():
+            estimate += f"; GPU {torch.cuda.max_memory_reserved() / GB:.2f} GB"
+            estimate += f", estimated {need.gpu / GB:.2f}" if need else ""
         show(
             self._title, f"{time.perf_counter() - self._started:.0f} s, {self._peak:.2f} GB{estimate}  {note}"
         )
@@ -60,7 +67,10 @@ def measure(world: World, dataset: str, folder: str, settings: list[str]) -> Non
     config = fit_to_workers(
         data.manifest["counts"], resolve_config(build_config(assignments=settings), data), world
     )
-    sizing, out = Sizing(data.manifest["counts"], config, world.size, on_gpu=False), Location.of(folder)
+    sizing, out = (
+        Sizing(data.manifest["counts"], config, world.size, on_gpu=world.device.type == "cuda"),
+        Location.of(folder),
+    )
     tracker = Meter(sizing) if world.is_main else Tracker()
     train_model(out / "model", Job(data, config, out / "work"), world, tracker)
     if isinstance(tracker, Meter):

@@ -14,17 +14,28 @@ import typer
 from benchmarks.harness import giant_task, lightgcn_task, on_workers
 from benchmarks.processes import show
 from giant_dist.data.dataset import Dataset
+from giant_dist.distributed.splits import read_splits
 from giant_dist.distributed.world import World
+from giant_dist.models.history.task import HistoryTask
+from giant_dist.models.item_text import fit_item_text
 from giant_dist.models.lightgcn.graph import Graph
 from giant_dist.pipeline.configure import build_config
 from giant_dist.pipeline.job import Job
+from giant_dist.pipeline.resolve import resolve_config
 from giant_dist.pipeline.stage_cache import StageCache
 from giant_dist.storage.location import Location
 from giant_dist.training.loop import Task, Trainer
 from giant_dist.training.tracker import Tracker
 
 # Neither speed depends on what the prior has learnt.
-ANY_PRIOR = ("model=giant", "edges=all", "lightgcn.epochs=1", "lightgcn.negatives=1", "lightgcn.layers=0")
+ANY_PRIOR = (
+    "model=giant",
+    "edges=all",
+    "lightgcn.epochs=1",
+    "lightgcn.negatives=1",
+    "lightgcn.layers=0",
+    "profile_biases=false",
+)
 WARM_UP = 2
 
 
@@ -40,16 +51,22 @@ def _time(task: Task, world: World, steps: int) -> tuple[float, float]:
 
 
 def measure(world: World, dataset: str, work: str, steps: int) -> dict[str, tuple[float, float]]:
-    context = StageCache(
-        Job(Dataset.open(dataset), build_config(assignments=["model=giant", *ANY_PRIOR]), Location.of(work)),
-        world,
-        Tracker(),
-    )
-    found, graph = {"GIANT": _time(giant_task(context), world, steps)}, Graph(context.splits)
-    for layout in ("ddp", "columns")[: world.size]:
-        task = lightgcn_task(context.splits, graph, replace(build_config(), layout=layout))
-        found[f"LightGCN, {layout}"] = _time(task, world, steps)
-        del task
+    data = Dataset.open(dataset)
+    config = resolve_config(build_config(assignments=ANY_PRIOR), data)
+    context = StageCache(Job(data, config, Location.of(work)), world, Tracker())
+    found = {"History model": _time(HistoryTask(context, fit_item_text(context)), world, 4 * steps)}
+    found["GIANT"] = _time(giant_task(context), world, steps)
+    cases = {"LightGCN": ("rows", world)}
+    if world.size > 1:
+        cases |= {
+            "LightGCN, as on two nodes": ("rows", replace(world, node=world.rank)),
+            "LightGCN, by columns": ("columns", world),
+        }
+    for name, (layout, placed) in cases.items():
+        splits = read_splits(data, placed)
+        found[name] = _time(
+            lightgcn_task(splits, Graph(splits), replace(build_config(), layout=layout)), placed, steps
+        )
     return found
 
 
@@ -59,7 +76,7 @@ def main(datasets: list[str], steps: int = 8) -> None:
         with tempfile.TemporaryDirectory() as work:
             two, one = (on_workers(size, 1, measure, dataset, work, steps) for size in (2, 1))
         for name, (seconds, sent) in two.items():
-            alone = one.get(name, one["LightGCN, ddp"])[0]
+            alone = one[name.partition(",")[0]][0]
             show(
                 name,
                 f"{alone:.3f} s, on two {seconds:.3f} s: {alone / seconds:.2f} times; {sent / 1e6:.0f} MB",

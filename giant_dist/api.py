@@ -12,7 +12,7 @@ from giant_dist.earlier_model import prepare_start
 from giant_dist.errors import GiantError
 from giant_dist.evaluation.verdicts import verdicts
 from giant_dist.pipeline.configure import config_of, read_changes
-from giant_dist.pipeline.job import Job, Start, run_in_process
+from giant_dist.pipeline.job import Job, WarmStart, run_in_process
 from giant_dist.pipeline.resolve import job_digest, resolve_config
 from giant_dist.pipeline.unused_settings import refuse_unused
 from giant_dist.pipeline.update import work_of
@@ -94,7 +94,7 @@ def _train(
     config: Config,
     out: Location,
     refit: bool,
-    start: Start | None,
+    start: WarmStart | None,
     overwrite: bool,
     inputs: list[Location],
 ) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import yaml
 
-INCIDENTAL = ("device", "layout", "memory_gb", "checkpoint_seconds")
+INCIDENTAL = ("device", "layout", "cuda_graphs", "memory_gb", "checkpoint_seconds")
 
 
 class Within(NamedTuple):
@@ -72,8 +72,10 @@ class Config:
     """Held-out reviews that explanations are scored against."""
     max_steps: CountOrZero = 0
     """Steps that a stage takes at most. Its schedules shrink to fit. 0 sets no limit."""
-    layout: Literal["auto", "ddp", "columns"] = "auto"
-    """How workers share LightGCN. `auto` is DDP where that fits in memory."""
+    layout: Literal["auto", "rows", "columns"] = "auto"
+    """How workers divide LightGCN's embeddings. `auto` is by rows where that fits in memory."""
+    cuda_graphs: bool = False
+    """Whether one GPU replays GIANT's small steps from CUDA graphs. It has yet to run on a GPU."""
     memory_gb: Weight = 0.0
     """What each worker has, on its GPU if it uses one. 0 finds that out."""
     checkpoint_seconds: Weight = 120.0

@@ -10,9 +10,10 @@ from giant_dist.console import stage
 from giant_dist.data.dataset import Dataset
 from giant_dist.errors import GiantError
 from giant_dist.pipeline.configure import Changes, config_of, find_setting
-from giant_dist.pipeline.job import Start
+from giant_dist.pipeline.job import WarmStart
 from giant_dist.serving.loaded_model import LoadedModel
 from giant_dist.serving.new_data import NewData, NoNewRowsError, score_rows
+from giant_dist.storage.components import FORGOTTEN
 from giant_dist.storage.forgotten import ForgottenIds
 from giant_dist.storage.location import Location
 from giant_dist.storage.model_folder import CONFIG, METRICS
@@ -22,7 +23,9 @@ _FOLLOW_THE_DATA = ("boosted.retrievers", "neighbours.decay")
 _KINDS_OF_DATA = {"rated": "ratings", "tokens": "review text", "item_words": "text for its items"}
 
 
-def prepare_start(folder: Location, dataset: Dataset, changes: Changes, refit: bool) -> tuple[Start, Config]:
+def prepare_start(
+    folder: Location, dataset: Dataset, changes: Changes, refit: bool
+) -> tuple[WarmStart, Config]:
     """Return what the workers go on from, and the run's settings."""
     if not refit:
         raise GiantError("going on from a model takes in all rows: leave out --no-refit")
@@ -43,10 +46,10 @@ def prepare_start(folder: Location, dataset: Dataset, changes: Changes, refit: b
             )
             del metrics["measured"]
     rows = dataset.manifest["counts"]["kept"]
-    forgotten = ForgottenIds.of(model.stored.read_components()[1])
+    forgotten = ForgottenIds.of({FORGOTTEN: model.stored.read_component(FORGOTTEN)})
     left_out = np.flatnonzero(forgotten.holds(dataset.table("users", ["user_id"])["user_id"]))
     new_fraction = max(newer, rows - model.manifest["counts"]["kept"]) / rows
-    return Start(model.stored, metrics, new_fraction, left_out), config
+    return WarmStart(model.stored, metrics, new_fraction, left_out), config
 
 
 def _check(model: LoadedModel, dataset: Dataset) -> None:

@@ -12,7 +12,7 @@ from ray_jobs import in_cluster
 from ray_jobs.shared_options import OptionValues, options_of, shared_options
 
 if TYPE_CHECKING:
-    from giant_dist.serving.batch import Engine
+    from giant_dist.serving.batch import Engine, SearchKind
     from giant_dist.serving.loaded_model import LoadedModel
     from giant_dist.storage.location import Location
 
@@ -49,7 +49,8 @@ class RecommendOptions:
     ] = None
     method: Method = None
     search: Annotated[
-        Literal["auto", "exact", "approximate"], Option(help="auto builds an index for a very large job.")
+        Literal["auto", "exact", "approximate"],
+        Option(help="auto uses Ray's GPUs, or builds an index for a large job."),
     ] = "auto"
     workers: Annotated[
         int | None, Option(min=1, max=4096, help="Processes under Ray Data. 1 needs no Ray.")
@@ -62,9 +63,9 @@ class RecommendOptions:
 
 
 def _open_model(
-    folder: "Location", method: str | None, workers: int | None, holding: ExitStack
-) -> tuple["LoadedModel", "Engine"]:
-    """Return the model, and the engine that writes the batch.
+    folder: "Location", options: RecommendOptions, holding: ExitStack
+) -> tuple["LoadedModel", "Engine", "SearchKind"]:
+    """Return the model, the engine that writes the batch, and how it searches.
 
     One process already uses every core, so on one machine Ray runs only if it is asked for.
     """
@@ -73,14 +74,19 @@ def _open_model(
     from giant_dist.storage.generations import held
     from giant_dist.storage.model_folder import MODEL, StoredModel
 
-    if not in_cluster() and (workers or 1) == 1:
-        return LoadedModel.open(folder, method), write_in_process
+    if not in_cluster() and (options.workers or 1) == 1:
+        return LoadedModel.open(folder, options.method), write_in_process, options.search
     # Ray's workers may open the model at any time, so it must outlast its replacement.
     model = StoredModel(folder, holding.enter_context(held(folder, MODEL)))
-    answers = LoadedModel(model, method)
-    from ray_jobs.batch import write_on_ray
+    answers = LoadedModel(model, options.method)
+    from ray_jobs.batch import count_gpus, write_on_ray
+    from ray_jobs.cluster import connect
 
-    return answers, partial(write_on_ray, workers)
+    gpus = 0
+    if options.search == "auto":
+        holding.enter_context(connect(options.workers or 1))
+        gpus = min(count_gpus(), options.workers or 4096)
+    return answers, partial(write_on_ray, options.workers, gpus), "gpu" if gpus else options.search
 
 
 @shared_options(shared=options_of(RecommendOptions))
@@ -108,11 +114,11 @@ def recommend(
     refuse_if_lost(Location.of(out))
     lists = Lists.of(options.k, options.explain_top, options.explanations, options.repeats)
     with open_result(out, options.overwrite, options.files) as result, ExitStack() as holding:
-        answers, engine = _open_model(Location.of(model), options.method, options.workers, holding)
+        answers, engine, search = _open_model(Location.of(model), options, holding)
         users = read_ids(options.users, "user") if options.users else None
         conditions = read_conditions(options.candidates, options.exclude, options.categories, options.events)
         report_request(answers, users, conditions)
-        write_batch(answers, read_query(answers, users, conditions), lists, options.search, result, engine)
+        write_batch(answers, read_query(answers, users, conditions), lists, search, result, engine)
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from giant_dist.cli.similar import similar
 from giant_dist.cli.ui import ui
 from giant_dist.console import new_app, run_app
 from ray_jobs.compare import compare
+from ray_jobs.doctor import doctor
 from ray_jobs.train import train
 from ray_jobs.tune import tune
 from spark_jobs.preprocess import preprocess
@@ -37,6 +38,7 @@ for command in (
     publish,
     forget,
     ui,
+    doctor,
 ):
     app.command()(command)
 

@@ -6,6 +6,7 @@ of Parquet files; where a table is sorted, its files are in order by name.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +18,7 @@ from giant_dist.storage.location import Location
 from giant_dist.storage.migrations import dataset_batches, is_early_dataset_file
 
 SPLITS = ("train", "valid", "test")
+ALL_PARTS = slice(None)
 MAX_WORDS = 65_535
 """Tokens are 16-bit numbers of words, counted from 0."""
 MAX_WORD_ITEMS = 1_000_000
@@ -102,32 +104,33 @@ class Dataset:
         return str(self.manifest["fingerprint"])
 
     def batches(
-        self, table: str, columns: Sequence[str], users: slice | None = None
+        self, table: str, columns: Sequence[str], users: slice | None = None, parts: slice = ALL_PARTS
     ) -> Iterator[pa.RecordBatch]:
-        """Stream a table in its stored order, in bounded memory.
+        """Stream a table in its stored order, in bounded memory. `parts` picks among its files.
 
         Of a table sorted by user, only the row groups that hold `users` are read, and only their rows pass.
         """
-        return dataset_batches(self.manifest, self._stored_batches, table, columns, users)
+        return dataset_batches(
+            self.manifest, partial(self._stored_batches, parts=parts), table, columns, users
+        )
 
     def interactions(self, split: str, users: slice | None = None) -> Iterator[Interactions]:
         """Stream a split's rows with their ratings and times, sorted by user and then item."""
         return map(Interactions.of_batch, self.batches(f"ratings/{split}", COLUMNS, users))
 
     def _stored_batches(
-        self, table: str, columns: Sequence[str], users: slice | None
+        self, table: str, columns: Sequence[str], users: slice | None, parts: slice
     ) -> Iterator[pa.RecordBatch]:
-        for name in self.manifest["files"]:
-            if name.startswith(f"{table}/"):
-                try:
-                    yield from _read_part(self.folder / name, columns, users)
-                except (pa.ArrowInvalid, OSError) as error:
-                    self._check_not_replaced()
-                    if isinstance(error, FileNotFoundError):
-                        raise GiantError(f"the data set at {self.folder} lacks {name}") from None
-                    if isinstance(error, OSError) and (error.errno or not self.folder.is_local):
-                        raise  # The storage failed, and the file may be whole.
-                    raise DamagedFileError(self.folder / name) from None
+        for name in [name for name in self.manifest["files"] if name.startswith(f"{table}/")][parts]:
+            try:
+                yield from _read_part(self.folder / name, columns, users)
+            except (pa.ArrowInvalid, OSError) as error:
+                self._check_not_replaced()
+                if isinstance(error, FileNotFoundError):
+                    raise GiantError(f"the data set at {self.folder} lacks {name}") from None
+                if isinstance(error, OSError) and (error.errno or not self.folder.is_local):
+                    raise  # The storage failed, and the file may be whole.
+                raise DamagedFileError(self.folder / name) from None
         self._check_not_replaced()
 
     def is_in_place(self) -> bool:
@@ -142,13 +145,28 @@ class Dataset:
 
     def table(self, table: str, columns: Sequence[str] | None = None, users: slice | None = None) -> pa.Table:
         """Return a whole table, or the rows of `users` in a table that is sorted by user."""
-        schema = pa.schema([SCHEMAS[table].field(name) for name in columns or SCHEMAS[table].names])
-        return pa.Table.from_batches(
-            [batch.cast(schema) for batch in self.batches(table, schema.names, users)], schema
-        )
+        names = list(columns or SCHEMAS[table].names)
+        return _table(table, names, self.batches(table, names, users))
+
+    def rows(self, table: str, columns: Sequence[str], span: slice) -> pa.Table:
+        """Return a range of a table's rows, without ever holding the others."""
+
+        def within() -> Iterator[pa.RecordBatch]:
+            start = 0
+            for batch in self.batches(table, columns):
+                if len(rows := batch[max(span.start - start, 0) : max(span.stop - start, 0)]):
+                    yield rows
+                start += len(batch)
+
+        return _table(table, columns, within())
 
     def vocabulary(self) -> list[str]:
         return list(self.table("vocabulary", ["word"])["word"].to_pylist())
+
+
+def _table(table: str, columns: Sequence[str], batches: Iterator[pa.RecordBatch]) -> pa.Table:
+    schema = pa.schema([SCHEMAS[table].field(name) for name in columns])
+    return pa.Table.from_batches([batch.cast(schema) for batch in batches], schema)
 
 
 def _read_part(part: Location, columns: Sequence[str], users: slice | None) -> Iterator[pa.RecordBatch]:

@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import numba
 import numpy as np
 
 from giant_dist.data.interactions import NO_TIME
 from giant_dist.data.ragged import Ragged, pair_key
 from giant_dist.storage.arrays import Arrays
+
+_SHORT_HISTORY = 64
+"""Up to this length, an insertion sort is the fastest."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +28,7 @@ class Histories:
         cls, items: Ragged, times: np.ndarray, ratings: np.ndarray, ties: np.ndarray
     ) -> "Histories":
         """Sort each user's entries by time, and those of the same time by `ties`."""
-        order = np.lexsort((ties, times, items.owners))
+        order = _time_order(items.offsets, times, ties)
         return cls(Ragged(items.values[order], items.offsets), times[order], ratings[order])
 
     @classmethod
@@ -69,12 +73,11 @@ class Histories:
         """Return the histories without any entry of an item whose latest rating is below `dislike_below`."""
         if not (self.ratings < dislike_below).any():
             return self
-        keys, rated = (
-            pair_key(self.items.owners, self.items.values),
-            np.flatnonzero(~np.isnan(self.ratings))[::-1],
+        return self.where(
+            _are_liked(
+                self.items.values, self.items.offsets, self.ratings, self.ratings.dtype.type(dislike_below)
+            )
         )
-        rated_keys, latest = np.unique(keys[rated], return_index=True)
-        return self.where(~np.isin(keys, rated_keys[self.ratings[rated[latest]] < dislike_below]))
 
     def one_by_one(self) -> "Histories":
         """Return a history for each entry, which has only that entry."""
@@ -94,3 +97,43 @@ class Histories:
         """Each user's distinct items in ascending order, for the models that ignore time."""
         keys = np.sort(pair_key(self.items.owners, self.items.values))
         return Ragged.of_keys(keys[np.diff(keys, prepend=-1) > 0], len(self.items))
+
+
+@numba.njit(cache=True, nogil=True)
+def _time_order(offsets: np.ndarray, times: np.ndarray, ties: np.ndarray) -> np.ndarray:
+    """Return the order of the entries within each row, by time and then by tie. The sort is stable."""
+    order = np.arange(len(times))
+    for row in range(len(offsets) - 1):
+        start, stop = offsets[row], offsets[row + 1]
+        if stop - start > _SHORT_HISTORY:
+            by_ties = start + np.argsort(ties[start:stop], kind="mergesort")
+            order[start:stop] = by_ties[np.argsort(times[by_ties], kind="mergesort")]
+            continue
+        for entry in range(start + 1, stop):
+            at = entry
+            while at > start and (times[order[at - 1]], ties[order[at - 1]]) > (times[entry], ties[entry]):
+                order[at], at = order[at - 1], at - 1
+            order[at] = entry
+    return order
+
+
+@numba.njit(cache=True, nogil=True)
+def _are_liked(
+    items: np.ndarray, offsets: np.ndarray, ratings: np.ndarray, dislike_below: np.floating
+) -> np.ndarray:
+    """Return, for each entry, whether its item's latest rating in that row, if any, is not a dislike."""
+    are_liked = np.ones(len(items), np.bool_)
+    for row in range(len(offsets) - 1):
+        start, stop = offsets[row], offsets[row + 1]
+        if not (ratings[start:stop] < dislike_below).any():
+            continue
+        order = start + np.argsort(items[start:stop], kind="mergesort")
+        first, is_liked = 0, True
+        for at, entry in enumerate(order):
+            if not np.isnan(ratings[entry]):
+                is_liked = ratings[entry] >= dislike_below
+            if at + 1 == len(order) or items[order[at + 1]] != items[entry]:
+                for each in order[first : at + 1]:
+                    are_liked[each] = is_liked
+                first, is_liked = at + 1, True
+    return are_liked

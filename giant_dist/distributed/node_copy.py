@@ -53,6 +53,8 @@ def joined(world: World, *sections: np.ndarray) -> np.ndarray:
 
 def joined_rows(world: World, *sections: Ragged) -> Ragged:
     """Return `joined` for ragged arrays, whose offsets are shifted to match."""
+    if world.size == len(sections) == 1:
+        return sections[0]
     ends, before = [np.zeros(int(world.is_main), np.int64)], 0
     for section in sections:
         first, total = world.prefix_sum(len(section.values))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -49,9 +50,11 @@ class Route:
 class RowShards:
     """Lookups in a table of which each worker holds the range `own` of the rows."""
 
-    def __init__(self, rows: int, world: World) -> None:
-        self.own, self._world = world.local_slice(rows), world
-        self._bounds = torch.from_numpy(world.cuts(rows)).to(world.device)
+    def __init__(self, rows: int | np.ndarray, world: World) -> None:
+        """`rows` is their number, which is divided evenly, or else the bounds of the workers' ranges."""
+        self.cuts, self._world = rows if isinstance(rows, np.ndarray) else world.cuts(rows), world
+        self.own = slice(*self.cuts[world.rank : world.rank + 2].tolist())
+        self._bounds = torch.from_numpy(self.cuts).to(world.device)
 
     def route(self, wanted: Tensor) -> Route:
         """Return the route by which this worker gets the `wanted` rows, which are sorted and distinct."""
@@ -67,10 +70,16 @@ class RowShards:
         Return the rows and columns that this worker received, and a function that sends one answer for each
         of them back, and returns the answers to this worker's `rows`.
         """
+        send, answer = self.exchange(rows)
+        return [send(each) for each in (rows, *columns)], answer
+
+    def exchange(self, rows: Tensor) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        """Return a function that sends a value to each worker of the sorted `rows`, and its reverse."""
         world, sent = self._world, torch.searchsorted(rows, self._bounds).diff().tolist()
         received = world.announce(sent)
-        arrived = [world.all_to_all(each, sent, received) for each in (rows, *columns)]
-        return arrived, lambda answers: world.all_to_all(answers, received, sent)
+        return partial(world.all_to_all, sent=sent, received=received), partial(
+            world.all_to_all, sent=received, received=sent
+        )
 
     def fetch(self, tables: Arrays, wanted: np.ndarray) -> Arrays:
         """Return the `wanted` rows of the whole tables, of which `tables` are this worker's shards."""

@@ -88,12 +88,15 @@ class Snapshot:
         ends = (np.add(each["shape"], (*each["at"], 0)[: len(each["shape"])]) for each in self._blocks[name])
         return tuple(map(int, np.max(list(ends), 0)))
 
+    def dtype(self, name: str) -> np.dtype:
+        return np.dtype(self._blocks[name][0]["dtype"])
+
     def __getitem__(self, name: str) -> np.ndarray:
         return self.read(name)
 
     def read(self, name: str, rows: slice = _ALL, columns: slice = _ALL) -> np.ndarray:
         """Return a part of an array. Only the stored rows that overlap the part are read."""
-        shape, dtype = self.shape(name), np.dtype(self._blocks[name][0]["dtype"])
+        shape, dtype = self.shape(name), self.dtype(name)
         row_range, column_range = (
             range(size)[span] for size, span in zip(_as_table(shape), (rows, columns), strict=True)
         )
@@ -114,12 +117,12 @@ class Snapshot:
                 target[:, low - column_range.start : high - column_range.start] = values
         return part if len(shape) == 2 else part.reshape((len(row_range), *shape[1:]) if shape else ())
 
-    def pieces(self, name: str) -> Iterator[np.ndarray]:
-        """Yield a whole array in pieces of a bounded number of rows."""
+    def pieces(self, name: str, rows: slice = _ALL) -> Iterator[np.ndarray]:
+        """Yield an array's `rows` in at least one piece, and in pieces of bounded size."""
         height, width = _as_table(self.shape(name))
-        rows_per_read = _BYTES_PER_READ // (4 * width + 1) + 1
-        for start in range(0, max(height, 1), rows_per_read):
-            yield self.read(name, slice(start, start + rows_per_read))
+        span, rows_per_read = range(height)[rows], _BYTES_PER_READ // (4 * width + 1) + 1
+        for start in range(span.start, max(span.stop, span.start + 1), rows_per_read):
+            yield self.read(name, slice(start, min(start + rows_per_read, span.stop)))
 
 
 def _as_table(shape: tuple[int, ...]) -> tuple[int, int]:

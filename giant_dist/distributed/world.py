@@ -95,6 +95,11 @@ class World:
     def is_main(self) -> bool:
         return self.rank == 0
 
+    @property
+    def own_turns(self) -> slice:
+        """This worker's entries of a list that is dealt out to the workers in turn."""
+        return slice(self.rank, None, self.size)
+
     def cuts(self, count: int) -> np.ndarray:
         """Return the bounds that split `count` rows evenly among the workers, [size + 1]."""
         return count * np.arange(self.size + 1) // self.size

@@ -1,22 +1,22 @@
-"""Builds what a model needs to explain, beside the topics that its network has learnt."""
+"""Builds what a model needs to explain, beside the topics that its network has learnt.
 
-import tempfile
+Each worker holds the texts of its own users' reviews. What is learnt from the texts is learnt from samples.
+"""
+
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from giant_dist.data.dataset import SPLITS
-from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.interactions import Interactions
-from giant_dist.data.ragged import Ragged, pair_key
+from giant_dist.data.ragged import Ragged, offsets_of, pair_key
 from giant_dist.data.tf_idf import telling_words, tf_idf
 from giant_dist.distributed.by_item import ByItem
-from giant_dist.distributed.node_copy import joined, joined_rows
-from giant_dist.distributed.texts import copy_column, is_opinion
-from giant_dist.explain.sentiment import fit_sentiment
+from giant_dist.distributed.texts import is_opinion, own_column
+from giant_dist.explain.sentence_index import evenly_spaced
+from giant_dist.explain.sentiment import REVIEWS_PER_CLASS, fit_sentiment
 from giant_dist.explain.topics import topic_words
 from giant_dist.explain.word_vectors import corpus_vectors
 from giant_dist.models.context import FitContext
@@ -25,77 +25,131 @@ from giant_dist.storage.arrays import Arrays
 TOPIC_SAMPLE_REVIEWS = 100_000
 
 
-def build_explanations(
-    context: FitContext,
-    topics: Mapping[str, np.ndarray],
-    topic_count: int,
-    word_vectors: np.ndarray | None,
-    held_out: Interactions,
-    split: str,
-) -> tuple[Arrays, list[str]]:
-    """Return the `Explainer`'s own arrays and, from the same pass over the data, the texts of `held_out`.
+class Explanations:
+    """One worker's part of the `Explainer`'s own arrays. Every worker must make the same calls.
 
-    `topics` has those of the users, the items and the reviews. Only the first worker gets a result.
+    `topics` has those of the users, the items and the reviews. The texts of the `held_out` rows of `split`
+    are found in the same pass over the data.
     """
-    splits, world, tokens, words = context.splits, context.world, context.tokens, context.dataset.vocabulary()
-    by_item = joined_rows(world, ByItem(splits, splits.train.item).move(splits.review_numbers()))
-    ratings, scale = splits.train.rating, splits.scale
-    liked = joined(world, scale.liked(ratings).astype(np.int8) - scale.disliked(ratings))
-    is_rated = joined(world, splits.train.is_rated)
-    if not world.is_main:
-        return {}, []
-    texts, held_out_texts = _read_texts(context, held_out, split)
-    arrays = {"review_liked": liked} | fit_sentiment(texts, liked, is_rated, words)
-    with_text = by_item.where((texts.offsets[1:] > texts.offsets[:-1])[by_item.values])
-    arrays |= texts.arrays("text") | with_text.arrays("reviews_by_item")
-    arrays |= _word_arrays(context, tokens, words, topics, topic_count, word_vectors)
-    arrays["review_user"] = context.training_items.owners
-    return arrays, held_out_texts
+
+    def __init__(
+        self,
+        context: FitContext,
+        topics: Mapping[str, np.ndarray],
+        topic_count: int,
+        word_vectors: np.ndarray | None,
+        held_out: Interactions,
+        split: str,
+    ) -> None:
+        splits = context.splits
+        self._splits, self._topics = splits, topics
+        world, ratings, words = splits.world, splits.train.rating, context.dataset.vocabulary()
+        self._texts, self.held_out_texts = _read_texts(context, held_out, split)
+        self._liked = splits.scale.liked(ratings).astype(np.int8) - splits.scale.disliked(ratings)
+        has_text = self._texts.lengths > 0
+        by_item = ByItem(splits, splits.train.item[has_text])
+        self._own_items, self._by_item = by_item.own, by_item.move(splits.review_numbers()[has_text])
+
+        usable = has_text & splits.train.is_rated
+        classes = [
+            self._sample_texts(usable & chosen)
+            for chosen in (self._liked > 0, self._liked < 0, self._liked <= 0)
+        ]
+        of_words = _word_arrays(context, words, topics, topic_count, word_vectors)
+        self.shared: Arrays = fit_sentiment(*classes, words) | of_words if world.is_main else {}
+        """The arrays that belong to no review. Only the first worker has them."""
+
+    @property
+    def own_rows(self) -> dict[str, np.ndarray | Ragged]:
+        """This worker's rows of the other arrays."""
+        return {
+            "review_liked": self._liked,
+            "review_user": self._splits.train.user.astype(np.int32),
+            "text": self._texts,
+            "reviews_by_item": self._by_item,
+        }
+
+    def arrays_for(self, users: np.ndarray, items: np.ndarray) -> Arrays:
+        """Return the arrays of an `Explainer` that has only the reviews that it would read for these pairs.
+
+        Their users and items may be paired in any way. Only the first worker's arrays are complete.
+        """
+        splits, world, own = self._splits, self._splits.world, self._own_items
+        items = np.unique(items)
+        rows = items[(items >= own.start) & (items < own.stop)] - own.start
+        read = evenly_spaced(self._by_item.offsets[rows], self._by_item.offsets[rows + 1])
+        of_items = Ragged.concatenated(world.gather(Ragged(self._by_item.values[read.values], read.offsets)))
+        own_reviews = np.flatnonzero(
+            np.isin(splits.train.user, users) | np.isin(splits.review_numbers(), of_items.values)
+        )
+        reviews, lengths = (
+            world.concatenate(splits.first_review + own_reviews),
+            np.zeros(splits.items, np.int64),
+        )
+        lengths[items] = of_items.lengths
+        return (
+            {
+                name: each[reviews] if name.startswith("review_") else each
+                for name, each in self._topics.items()
+            }
+            | self.shared
+            | self._gather_texts(own_reviews).arrays("text")
+            | Ragged(reviews.searchsorted(of_items.values).astype(np.int32), offsets_of(lengths)).arrays(
+                "reviews_by_item"
+            )
+            | {"review_liked": world.concatenate(self._liked[own_reviews])}
+            | {"review_user": world.concatenate(splits.train.user[own_reviews].astype(np.int32))}
+        )
+
+    def _sample_texts(self, is_eligible: np.ndarray) -> pa.Array:
+        eligible = np.flatnonzero(is_eligible)
+        return self._gather_texts(
+            eligible[self._splits.world.sample(len(eligible), REVIEWS_PER_CLASS)]
+        ).strings()
+
+    def _gather_texts(self, own_reviews: np.ndarray) -> Ragged:
+        return Ragged.concatenated(self._splits.world.gather(self._texts.take(own_reviews)))
 
 
 def _read_texts(context: FitContext, held_out: Interactions, split: str) -> tuple[Ragged, list[str]]:
-    """Return the texts of all training reviews, and those of the `held_out` rows of `split`."""
-    keys = pair_key(held_out.user, held_out.item)
+    """Return the texts of this worker's training reviews, and those of the `held_out` rows of `split`."""
+    dataset, splits, keys = context.dataset, context.splits, pair_key(held_out.user, held_out.item)
     found: dict[int, str | None] = {}
 
     def batches() -> Iterator[pa.RecordBatch]:
-        for batch in context.dataset.batches("reviews", ["user", "item", "text", "split", "replaced_in"]):
-            pairs = pair_key(*context.splits.pairs_in(batch))
+        columns = ["user", "item", "text", "split", "replaced_in"]
+        for batch in dataset.batches("reviews", columns, parts=context.world.own_turns):
+            pairs = pair_key(*splits.pairs_in(batch))
             wanted = np.isin(pairs, keys) & is_opinion(batch, SPLITS.index(split))
-            if context.dataset.manifest["counts"].get(
-                split
-            ):  # Otherwise they were cut from the training rows.
+            if dataset.manifest["counts"].get(split):  # Otherwise they were cut from the training rows.
                 wanted &= np.asarray(pc.equal(batch["split"], split))
             found.update(zip(pairs[wanted].tolist(), batch["text"].filter(wanted).to_pylist(), strict=True))
-            yield batch.filter(is_opinion(batch, context.splits.last_split or 0))
+            yield batch.filter(is_opinion(batch, splits.last_split or 0))
 
-    with tempfile.TemporaryDirectory(prefix="giant-dist-") as scratch:  # The mapping outlives the files.
-        texts = copy_column(
-            batches(), "text", context.splits, context.training_items, Path(scratch), np.dtype("u1")
-        )
-    return texts, [found.get(key) or "" for key in keys.tolist()]
+    texts = own_column(batches(), "text", splits, np.dtype("u1"))
+    everyones = {key: text for each in context.world.gather(found) for key, text in each.items()}
+    return texts, [everyones.get(key) or "" for key in keys.tolist()]
 
 
 def _word_arrays(
     context: FitContext,
-    tokens: Ragged,
     words: list[str],
     topics: Mapping[str, np.ndarray],
     topic_count: int,
     given_vectors: np.ndarray | None,
 ) -> Arrays:
     """Return the vocabulary, each topic's words, and the words' vectors and frequencies in a sample."""
-    train = context.training_items
-    reviews = np.flatnonzero(tokens.offsets[1:] > tokens.offsets[:-1])
-    reviews = reviews[fixed_sample(len(reviews), TOPIC_SAMPLE_REVIEWS)]
+    splits, world, tokens = context.splits, context.world, context.tokens
+    own = np.flatnonzero(np.diff(tokens.offsets[splits.first_review :][: len(splits.train) + 1]))
+    own = own[world.sample(len(own), TOPIC_SAMPLE_REVIEWS)]
+    reviews, authors, items = map(
+        world.concatenate, (splits.first_review + own, splits.train.user[own], splits.train.item[own])
+    )
+    if not world.is_main:
+        return {}
     telling = telling_words(words, context.word_counts)
     weights = tf_idf(tokens.take(reviews), telling)
-    authors = np.searchsorted(train.offsets, reviews, side="right") - 1
-    labels = [
-        topics["review_topic"][reviews],
-        topics["user_topic"][authors],
-        topics["item_topic"][train.values[reviews]],
-    ]
+    labels = [topics["review_topic"][reviews], topics["user_topic"][authors], topics["item_topic"][items]]
     uses = weights.getnnz(0)
     # A word that only one person uses could be their name.
     by_author = Ragged.grouped(np.arange(len(reviews)), np.unique(authors, return_inverse=True)[1], 0)

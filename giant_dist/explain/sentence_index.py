@@ -114,7 +114,7 @@ class SentenceIndex:
         """Return the word counts of the users' reviews."""
         author = self.arrays["review_user"]
         starts, stops = (author.searchsorted((users + step).astype(author.dtype)) for step in (0, 1))
-        reviews, texts = self._within_budget(_evenly_spaced(starts, stops))
+        reviews, texts = self._within_budget(evenly_spaced(starts, stops))
         tokens = self.vocabulary.encode(texts)
         counts, _, _ = _count_words(
             tokens.values, tokens.offsets, reviews.values, reviews.offsets, self.is_content_word
@@ -129,7 +129,7 @@ class SentenceIndex:
         return Sentences.concatenated(sentences), pa.concat_arrays(texts)
 
     def _read(self, items: np.ndarray) -> tuple[Sentences, pa.Array]:
-        positions = _evenly_spaced(self._by_item.offsets[items], self._by_item.offsets[items + 1])
+        positions = evenly_spaced(self._by_item.offsets[items], self._by_item.offsets[items + 1])
         reviews, texts = self._within_budget(
             Ragged(self._by_item.values[positions.values], positions.offsets)
         )
@@ -157,7 +157,7 @@ class SentenceIndex:
         ), texts
 
 
-def _evenly_spaced(starts: np.ndarray, stops: np.ndarray) -> Ragged:
+def evenly_spaced(starts: np.ndarray, stops: np.ndarray) -> Ragged:
     """Return up to `REVIEWS_PER_NODE` evenly spaced numbers from each range."""
     taken = (stops - starts).clip(max=REVIEWS_PER_NODE)
     indices, row = spans(0 * taken, taken), np.repeat(np.arange(len(taken)), taken)

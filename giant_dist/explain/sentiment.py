@@ -7,6 +7,7 @@ It reads words and pairs of adjacent words, so it sees "not good". A model store
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from giant_dist.data.hashing import fixed_sample, splitmix
@@ -37,18 +38,14 @@ def sentiments(tokens: Ragged, arrays: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.bincount(tokens.owners, weights, len(tokens)) / np.sqrt(tokens.lengths.clip(min=1))
 
 
-def fit_sentiment(texts: Ragged, liked: np.ndarray, is_rated: np.ndarray, words: list[str]) -> Arrays:
-    """Return the weights, which are zero if the ratings have too few of either kind.
+def fit_sentiment(liked: pa.Array, disliked: pa.Array, not_liked: pa.Array, words: list[str]) -> Arrays:
+    """Return the weights, which are zero if there are too few reviews of either kind.
 
-    `liked` is 1 for a review that liked its item, -1 for one that disliked it, and 0 in between. Dislikes are
-    clear but often few, and those in between are many but mixed. So one regression counts the latter as
-    complaints, another leaves them out, and the two are averaged.
+    Each argument has up to `REVIEWS_PER_CLASS` texts. Dislikes are clear but often few, and `not_liked` adds
+    those in between, which are many but mixed. So one regression uses each, and the two are averaged.
     """
-    usable, vocabulary = is_rated & (texts.lengths > 0), Vocabulary(words)
-    praise, *complaints = (
-        _sample_sentences(texts, np.flatnonzero(usable & chosen), vocabulary)
-        for chosen in (liked > 0, liked < 0, liked <= 0)
-    )
+    vocabulary = Vocabulary(words)
+    praise, *complaints = (_sample_sentences(texts, vocabulary) for texts in (liked, disliked, not_liked))
     fitted = [_regression(each, praise, len(words)) for each in complaints if each and praise]
     if not fitted:
         return {"word_tone": np.zeros(len(words), np.float32)}
@@ -56,12 +53,11 @@ def fit_sentiment(texts: Ragged, liked: np.ndarray, is_rated: np.ndarray, words:
     return {"word_tone": weights[: len(words)], "pair_tone": weights[len(words) :]}
 
 
-def _sample_sentences(texts: Ragged, reviews: np.ndarray, vocabulary: Vocabulary) -> Ragged | None:
+def _sample_sentences(reviews: pa.Array, vocabulary: Vocabulary) -> Ragged | None:
     """Return the tokens of some of the reviews' sentences, if there are enough reviews to learn from."""
     if len(reviews) < FEWEST_REVIEWS:
         return None
-    reviews = reviews[fixed_sample(len(reviews), REVIEWS_PER_CLASS)]
-    sentences = split_sentences(texts.strings().take(reviews))[0]
+    sentences = split_sentences(reviews)[0]
     return vocabulary.encode(sentences.take(fixed_sample(len(sentences), SENTENCES_PER_CLASS)))
 
 

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,10 +11,10 @@ from giant_dist.config import Config
 from giant_dist.data.dataset import Dataset
 from giant_dist.data.interactions import Interactions
 from giant_dist.data.ragged import Ragged
-from giant_dist.distributed.node_copy import joined, joined_rows, per_node
+from giant_dist.distributed.node_copy import joined, joined_rows
 from giant_dist.distributed.snapshots import Block, Snapshot
 from giant_dist.distributed.splits import Splits
-from giant_dist.distributed.texts import copy_tokens
+from giant_dist.distributed.texts import own_tokens
 from giant_dist.scoring.interfaces import Retriever
 from giant_dist.scoring.model import ScoringModel
 from giant_dist.scoring.query import Query
@@ -122,10 +121,4 @@ class FitContext(ABC):
     @cached_property
     def tokens(self) -> Ragged:
         """Every training review's tokens."""
-        training_items = self.training_items
-
-        def build(folder: Path | None) -> None:
-            if folder:
-                copy_tokens(self.dataset, self.splits, training_items, folder)
-
-        return Ragged.named("tokens", per_node(self.world, build))
+        return joined_rows(self.world, own_tokens(self.dataset, self.splits))

@@ -8,6 +8,7 @@ import numba
 import numpy as np
 
 from giant_dist.data.ragged import Ragged
+from giant_dist.ops.hash_table import EMPTY, new_table, slot_of
 from giant_dist.storage.arrays import Arrays
 
 
@@ -80,30 +81,32 @@ def _best(
     allowed: np.ndarray | None,
 ) -> np.ndarray:
     best, scores = np.full((len(history_offsets) - 1, k), -1), np.zeros(k)
-    sums = np.zeros(len(offsets) - 1)
     for row in range(len(best)):
-        entries = range(history_offsets[row], history_offsets[row + 1])
+        entries, links = range(history_offsets[row], history_offsets[row + 1]), 0
+        for entry in entries:
+            links += offsets[history[entry] + 1] - offsets[history[entry]]
+        table, reached, count = new_table(links), np.empty(links, np.int64), 0
+        sums = np.zeros(len(table))
         for entry in entries:
             for link in range(offsets[history[entry]], offsets[history[entry] + 1]):
-                sums[targets[link]] += factors[entry] * weights[link]
+                slot = slot_of(table, targets[link])
+                reached[count] = slot
+                count += table[slot] == EMPTY
+                table[slot] = targets[link]
+                sums[slot] += factors[entry] * weights[link]
         for at in range(excluded_offsets[row], excluded_offsets[row + 1]):
-            sums[excluded[at]] = 0
+            sums[slot_of(table, excluded[at])] = 0
         scores[:] = 0
-        for entry in entries:
-            for link in range(offsets[history[entry]], offsets[history[entry] + 1]):
-                item, position = targets[link], k - 1
-                score, sums[item] = sums[item], 0
-                if score <= scores[position]:
-                    continue
-                if (
-                    allowed is not None
-                    and allowed[min(np.searchsorted(allowed, item), len(allowed) - 1)] != item
-                ):
-                    continue
-                while position > 0 and scores[position - 1] < score:
-                    scores[position], best[row, position] = scores[position - 1], best[row, position - 1]
-                    position -= 1
-                scores[position], best[row, position] = score, item
+        for slot in reached[:count]:
+            item, score, position = table[slot], sums[slot], k - 1
+            if score <= scores[position]:
+                continue
+            if allowed is not None and allowed[min(np.searchsorted(allowed, item), len(allowed) - 1)] != item:
+                continue
+            while position > 0 and scores[position - 1] < score:
+                scores[position], best[row, position] = scores[position - 1], best[row, position - 1]
+                position -= 1
+            scores[position], best[row, position] = score, item
     return best
 
 

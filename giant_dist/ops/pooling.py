@@ -1,7 +1,7 @@
 """Attention pooling of profiles, in one pass over ragged arrays. Each leaves out its pair's own review."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,6 +16,8 @@ class Bags:
     An *entry* is one review in one node's profile. A *group* is a review together with its duplicates.
     A *query* pools one node's entries, except those of one group.
     """
+
+    ragged: ClassVar = ("entry_review", "entry_group", "node_offsets")
 
     entry_review: Tensor  # [entries] rows of the encoded reviews
     entry_group: Tensor  # [entries]

@@ -123,7 +123,7 @@ class Layer:
     def __init__(self, offsets: Tensor, neighbours: Tensor, scale: Tensor) -> None:
         work = offsets.numpy() + _ROW_COST_IN_EDGES * np.arange(len(offsets))
         # Integer targets spare `searchsorted` a copy of `work` as floats.
-        targets = np.linspace(0, work[-1], torch.get_num_threads() + 1, dtype=np.int64)
+        targets = np.linspace(work[0], work[-1], torch.get_num_threads() + 1, dtype=np.int64)
         self._graph = offsets.numpy(), neighbours.numpy(), scale.numpy(), np.searchsorted(work, targets)
 
     def __call__(

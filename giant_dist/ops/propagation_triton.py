@@ -81,7 +81,7 @@ class Layer:
     def __init__(self, offsets: Tensor, neighbours: Tensor, scale: Tensor) -> None:
         self._neighbours, self._scale = neighbours, scale
         starts, lengths = offsets[:-1].long(), offsets.diff().long()
-        piece_length = math.isqrt(int(lengths.max())) + 1
+        piece_length = math.isqrt(int(lengths.max()) if len(lengths) else 0) + 1
         short, long = (lengths <= piece_length).nonzero()[:, 0], (lengths > piece_length).nonzero()[:, 0]
         counts = (lengths[long] + piece_length - 1) // piece_length
         piece_number, owner = spans(torch.zeros_like(counts), counts)

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from giant_dist.ops.numba_support import intrinsic, prefetch, torch_threads
 
-_FILTERS_PER_CACHE_LINE = 16
+_MOST_PARTS = 8
+"""With more threads than this, adding up their sums would take longer than they save."""
 _PREFETCH_TOKENS = 12
 
 
@@ -105,33 +106,36 @@ def _forward_kernel(width: int, filters: int) -> Callable[..., None]:
     return kernel
 
 
-@numba.njit(cache=True, nogil=True, parallel=True)
-def _backward_kernel(
-    grad: np.ndarray,
-    tokens: np.ndarray,
-    offsets: np.ndarray,
-    slot: int,
-    first_tap: int,
-    width: int,
-    winners: np.ndarray,
-    grad_table: np.ndarray,
-) -> None:
-    # Each part owns one cache line of each word's row, so there is no race and the sums have a fixed order.
-    lines = -(-grad.shape[2] // _FILTERS_PER_CACHE_LINE)
-    for part in numba.prange(lines * width):
-        tap, low = np.int64(part) % width, np.int64(part) // width * _FILTERS_PER_CACHE_LINE
-        filters = min(_FILTERS_PER_CACHE_LINE, grad.shape[2] - low)
-        sums = np.zeros((len(grad_table), _FILTERS_PER_CACHE_LINE), grad.dtype)
-        for review in range(len(grad)):
-            start = offsets[review] + tap
-            if start < offsets[review + 1]:
-                words = tokens[start:]
-                winner, upstream = winners[review, slot, low:], grad[review, slot, low:]
-                # A loop of constant length is unrolled, and three times as fast as one over `filters`.
-                for column in range(np.uint64(_FILTERS_PER_CACHE_LINE)):
-                    if column < np.uint64(filters):
-                        sums[np.uint32(words[np.uint32(winner[column])]), column] += upstream[column]
-        grad_table[:, first_tap + tap, low : low + filters] = sums[:, :filters]
+@cache
+def _backward_kernel(width: int, filters: int) -> Callable[..., None]:
+    """Return the kernel for one filter width. Loops of constant length are unrolled, and far faster."""
+
+    @numba.njit(cache=True, nogil=True, parallel=True)
+    def kernel(
+        grad: np.ndarray,
+        tokens: np.ndarray,
+        offsets: np.ndarray,
+        slot: int,
+        winners: np.ndarray,
+        sums: np.ndarray,
+    ) -> None:
+        # Each range of reviews has sums of its own, [width, words, filters], so there is no race.
+        for part in numba.prange(len(sums)):
+            own, number = sums[part], np.int64(part)
+            for review in range(len(grad) * number // len(sums), len(grad) * (number + 1) // len(sums)):
+                words, length = tokens[offsets[review] :], offsets[review + 1] - offsets[review]
+                winner, upstream = winners[review, slot], grad[review, slot]
+                if length < width:
+                    for tap in range(length):
+                        for column in range(filters):
+                            own[tap, words[tap], column] += upstream[column]
+                    continue
+                for lane in range(np.uint64(filters)):
+                    start, value = np.uint32(winner[lane]), upstream[lane]
+                    for step in range(np.uint64(width)):
+                        own[step, np.uint32(words[start + step]), lane] += value
+
+    return kernel
 
 
 def forward(
@@ -155,7 +159,10 @@ def backward(
     winners: Tensor,
     grad_table: Tensor,
 ) -> None:
-    inputs, outputs = (grad.numpy(), tokens.numpy(), offsets.numpy()), (winners.numpy(), grad_table.numpy())
-    with torch_threads():
+    inputs = grad.numpy(), tokens.numpy(), offsets.numpy()
+    with torch_threads() as threads:
         for slot, width in enumerate(widths):
-            _backward_kernel(*inputs, slot, sum(widths[:slot]), width, *outputs)
+            sums = grad.new_zeros(min(threads, _MOST_PARTS), width, len(grad_table), grad.shape[2])
+            _backward_kernel(width, grad.shape[2])(*inputs, slot, winners.numpy(), sums.numpy())
+            for part in sums:
+                grad_table[:, sum(widths[:slot]) :][:, :width] += part.transpose(0, 1)

@@ -32,25 +32,34 @@ def top_k(
     `excluded` and `demoted` hold sorted item numbers for each row of `users`. A tie goes to the lower
     item number, except that a demoted item loses it.
     """
-    best = np.full((len(users), k), -1, np.int64)
-    scores = np.full((len(users), k), -np.inf, users.dtype)
-    demoted = demoted or Ragged(excluded.values[:0], np.zeros(len(users) + 1, np.int64))
+    best, scores = unfilled_lists(len(users), k, users.dtype)
+    demoted = demoted or no_rows(len(users), excluded)
+    filters = excluded.values, excluded.offsets, demoted.values, demoted.offsets
 
     def rank(low: int) -> None:
         high = min(low + USERS_PER_TILE, len(users))
         width = min(SCORES_PER_TILE // (high - low), max(len(items), 1))
         buffer = np.empty((high - low) * width, users.dtype)
-        lists = [(rows.values, rows.offsets[low : high + 1]) for rows in (excluded, demoted)]
+        rows = np.arange(low, high)
         for first in range(0, len(items), width):
             columns = items[first : first + width]
             tile = buffer[: (high - low) * len(columns)].reshape(high - low, -1)
             np.matmul(users[low:high], columns.T, out=tile)
             if adjust:
                 adjust(tile, slice(low, high), first)
-            _merge_tile(tile, first, *lists[0], *lists[1], best[low:high], scores[low:high])
+            merge_tile(tile, rows, np.arange(first, first + len(columns)), *filters, best, scores)
 
     map_parts(rank, range(0, len(users), USERS_PER_TILE))
     return best, scores
+
+
+def unfilled_lists(users: int, k: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    return np.full((users, k), -1, np.int64), np.full((users, k), -np.inf, dtype)
+
+
+def no_rows(count: int, like: Ragged | None = None) -> Ragged:
+    """Return empty rows. With the type of other rows, Numba need not compile its kernel again."""
+    return Ragged(np.empty(0, np.int32) if like is None else like.values[:0], np.zeros(count + 1, np.int64))
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc"})
@@ -101,9 +110,10 @@ def _contains(values: np.ndarray, low: int, high: int, item: int) -> bool:
 
 
 @numba.njit(cache=True, nogil=True)
-def _merge_tile(
+def merge_tile(
     tile: np.ndarray,
-    first_item: int,
+    rows: np.ndarray,
+    items: np.ndarray,
     excluded: np.ndarray,
     excluded_offsets: np.ndarray,
     demoted: np.ndarray,
@@ -111,19 +121,19 @@ def _merge_tile(
     best: np.ndarray,
     scores: np.ndarray,
 ) -> None:
-    """Insert a tile's scores into each row's sorted lists `best` and `scores`."""
+    """Insert the scores [rows, items] into those rows of the sorted lists `best` and `scores`."""
     last = best.shape[1] - 1
     lowest = tile.dtype.type(-np.inf)
-    for row in range(len(tile)):
+    for at, row in enumerate(rows):
         for start in range(0, tile.shape[1], _STRIDE):
             # Nearly every stride has no score above the k-th best, and this test is vectorised.
             stop, threshold, above = min(start + _STRIDE, tile.shape[1]), scores[row, last], np.int32(0)
             for column in range(np.uint64(start), np.uint64(stop)):
-                above |= np.int32(tile[row, column] > threshold)
+                above |= np.int32(tile[at, column] > threshold)
             if not above:
                 continue
             for column in range(start, stop):
-                score, item = tile[row, column], first_item + column
+                score, item = tile[at, column], items[column]
                 if not score > scores[row, last]:
                     continue
                 if _contains(excluded, excluded_offsets[row], excluded_offsets[row + 1], item):

@@ -58,7 +58,8 @@ def read_changes(preset: str | None, file: str | None, assignments: Iterable[str
         if not equals:
             raise GiantError(f"--set takes key=value, not {assignment!r}")
         changes.append((key.strip(), value.strip()))
-    return changes
+    # The `config.yaml` of a model of format 2 has the layout that `rows` has replaced.
+    return [("layout", "rows") if change == ("layout", "ddp") else change for change in changes]
 
 
 def chosen_keys(file: str | None, assignments: Iterable[str]) -> list[str]:

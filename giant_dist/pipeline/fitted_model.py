@@ -1,6 +1,7 @@
 """A run's trained components, as its workers hold them before the model is written."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,18 @@ from giant_dist.distributed.snapshots import Snapshot
 from giant_dist.evaluation.explanations import HeldOutReviews, score_explanations
 from giant_dist.evaluation.held_out import JUDGING_FOLD
 from giant_dist.evaluation.popularity import recent_popularity
-from giant_dist.explain.build import build_explanations
+from giant_dist.explain.build import Explanations
 from giant_dist.explain.explainer import Explainer
+from giant_dist.explain.word_vectors import read_vectors
 from giant_dist.models.blend import Ranking, has_reranker, load_ranking
-from giant_dist.models.registry import MODELS, retriever_specs
+from giant_dist.models.registry import MODELS, model_spec, retriever_specs
 from giant_dist.pipeline.choices import WINDOW, choose_window
 from giant_dist.pipeline.rule_arrays import rule_arrays
 from giant_dist.pipeline.stage_cache import StageCache
 from giant_dist.scoring.interfaces import RatingPredictor
 from giant_dist.scoring.list_rules import ListRules
 from giant_dist.scoring.model import ScoringModel
-from giant_dist.storage.arrays import Arrays
+from giant_dist.storage.location import Location
 
 MEAN_PREDICTION_SAMPLE = 100_000
 
@@ -85,10 +87,12 @@ class Inspection:
         rater: RatingPredictor = MODELS[name].load(self._arrays[name])
         return rater
 
-    def topics(self, explanations: Arrays) -> list[dict[str, Any]]:
-        """Return each topic's size and words. Only the first worker has `explanations`, and gets any."""
-        name = self._model.topic_model
-        return Explainer(self._arrays[name] | explanations).describe_topics() if name and explanations else []
+    def topics(self, explanations: Explanations | None) -> list[dict[str, Any]]:
+        """Return each topic's size and words. Only the first worker gets any."""
+        if explanations is None:
+            return []
+        arrays = explanations.arrays_for(np.empty(0, np.int32), np.empty(0, np.int32))
+        return Explainer(arrays).describe_topics() if self._context.world.is_main else []
 
     def mean_prediction(self) -> float | None:
         """Return the mean predicted rating of training pairs, which the paper's verdict is judged against."""
@@ -98,22 +102,42 @@ class Inspection:
         sample = splits.train[splits.world.sample(len(splits.train), MEAN_PREDICTION_SAMPLE)]
         return splits.mean(self.scoring.predict(sample.user, sample.item))
 
-    def explanations(self, word_vectors: np.ndarray | None) -> tuple[Arrays, dict[str, Any]]:
-        """Return the explanations' arrays, and their scores against held-out reviews.
-
-        Only the first worker gets any.
-        """
+    def explanations(self) -> Explanations | None:
         context, name = self._context, self._model.topic_model
         if name is None:
-            return {}, {}
-        splits, world, topics = context.splits, context.world, self._arrays[name]
-        split = "test" if splits.counts["test"] else "valid"
-        rows = Interactions.concatenated([]) if context.refit else getattr(splits, split)
-        rows = rows[world.sample(len(rows), context.config.explanation_sample)]
-        rows = Interactions.concatenated(world.gather(rows))
+            return None
         topic_count = self._model.results[name].facts["topics"]
-        arrays, texts = build_explanations(context, topics, topic_count, word_vectors, rows, split)
-        if not texts:
-            return arrays, {}
-        reviews = HeldOutReviews(rows.user, rows.item, texts, ~self.scoring.is_disliked(rows.user, rows.item))
-        return arrays, {"explanations": score_explanations(Explainer(topics | arrays), reviews)}
+        return Explanations(
+            context, self._arrays[name], topic_count, read_word_vectors(context), *self._held_out
+        )
+
+    def score_explanations(self, explanations: Explanations | None) -> dict[str, Any]:
+        """Return the scores against held-out reviews. Only the first worker gets any."""
+        if not (explanations and explanations.held_out_texts):
+            return {}
+        users, items = self._held_out[0].user, self._held_out[0].item
+        arrays = explanations.arrays_for(users, items)
+        if not self._context.world.is_main:
+            return {}
+        reviews = HeldOutReviews(
+            users, items, explanations.held_out_texts, ~self.scoring.is_disliked(users, items)
+        )
+        return {"explanations": score_explanations(Explainer(arrays), reviews)}
+
+    @cached_property
+    def _held_out(self) -> tuple[Interactions, str]:
+        """A sample of the rows whose reviews the explanations are scored against, and their split."""
+        context, world = self._context, self._context.world
+        split = "test" if context.splits.counts["test"] else "valid"
+        rows = Interactions.concatenated([]) if context.refit else getattr(context.splits, split)
+        return Interactions.concatenated(
+            world.gather(rows[world.sample(len(rows), context.config.explanation_sample)])
+        ), split
+
+
+def read_word_vectors(context: StageCache) -> np.ndarray | None:
+    """Return the user's vectors for the vocabulary, on the first worker, if the model has a use for them."""
+    config = context.config
+    if not (config.word_vectors and model_spec(config).explains and context.world.is_main):
+        return None
+    return read_vectors(Location.of(config.word_vectors), context.dataset.vocabulary())

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Start:
+class WarmStart:
     """The model that a run goes on from."""
 
     model: StoredModel
@@ -41,7 +41,7 @@ class Job:
     """If not 0, only this many users take part."""
     stop_file: Location | None = None
     """Training ends with an error once this exists."""
-    start: Start | None = None
+    start: WarmStart | None = None
 
     @property
     def counts(self) -> dict[str, int]:

@@ -13,7 +13,7 @@ from giant_dist.console import say
 from giant_dist.data.dataset import Dataset
 from giant_dist.data.split_names import split_method
 from giant_dist.pipeline.configure import parameters_of, short_description
-from giant_dist.pipeline.job import Job, Runner, Start, run_in_process
+from giant_dist.pipeline.job import Job, Runner, WarmStart, run_in_process
 from giant_dist.pipeline.resolve import job_digest, resolve_config
 from giant_dist.storage.folder import MANIFEST, Kind, Manifest
 from giant_dist.storage.location import Location
@@ -38,7 +38,7 @@ def launch(
     refit: bool = True,
     inputs: Sequence[Location] = (),
     report: Report | None = None,
-    start: Start | None = None,
+    start: WarmStart | None = None,
 ) -> None:
     """Train into `out`, going on from an interrupted run of the same data and settings."""
     config = resolve_config(config, dataset)

@@ -14,11 +14,15 @@ def layouts(config: Config, workers: int) -> list[Config]:
     """Return the layouts that `config` allows, in order of preference."""
     if config.layout == "columns" and workers > config.lightgcn.dim:
         raise GiantError(f"layout=columns has work for at most {config.lightgcn.dim} workers (lightgcn.dim)")
+    if workers > 1 and config.lightgcn.backend == "dgl":
+        if config.layout == "rows":
+            raise GiantError("DGL propagates over the whole graph: use layout=columns, or one worker")
+        return [replace(config, layout="columns")]
     if config.layout != "auto":
         return [config]
     if 1 < workers <= config.lightgcn.dim:
-        return [replace(config, layout="ddp"), replace(config, layout="columns")]
-    return [replace(config, layout="ddp")]
+        return [replace(config, layout="rows"), replace(config, layout="columns")]
+    return [replace(config, layout="rows")]
 
 
 def choose_layout(counts: Counts, config: Config, workers: int, limit: Need, sharing: int = 1) -> Config:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from giant_dist.data.ragged import Ragged, offsets_of, spans
 from giant_dist.data.words import Vocabulary
 from giant_dist.explain.explainer import Explainer
-from giant_dist.storage.arrays import Arrays, load_arrays, save_pieces
+from giant_dist.storage.arrays import Arrays, load_arrays, save_arrays, save_pieces
 from giant_dist.storage.components import CATALOGUE, EXPLANATIONS, INTERACTIONS, WEIGHTS, Components
 from giant_dist.storage.folder import Manifest
 from giant_dist.storage.location import Location
@@ -100,7 +100,7 @@ def _save(folder: Location, arrays: Mapping[str, np.ndarray | _Without]) -> None
         if isinstance(array, _Without):
             array.save(folder / f"{name}.npy")
         else:
-            save_pieces(folder / f"{name}.npy", array.shape, iter([array]))
+            save_arrays(folder, {name: array})
 
 
 def _ragged_without(name: str, arrays: Arrays, rows: np.ndarray) -> _Changes:

@@ -8,7 +8,7 @@ from giant_dist.console import say
 from giant_dist.data.dataset import Dataset
 from giant_dist.data.split_names import split_method
 from giant_dist.models.registry import specs_of_run
-from giant_dist.pipeline.job import Start
+from giant_dist.pipeline.job import WarmStart
 from giant_dist.storage.location import Location, digest
 
 _NO_TEXT = "The data set has no review text, so tuned biases predict the ratings and nothing is explained"
@@ -40,7 +40,7 @@ def settings_key(config: Config) -> dict[str, Any]:
     return settings
 
 
-def job_digest(dataset: Dataset, config: Config, refit: bool, start: Start | None = None) -> str:
+def job_digest(dataset: Dataset, config: Config, refit: bool, start: WarmStart | None = None) -> str:
     """Return what identifies a model: two runs with the same digest train the same one."""
     beginning = start.model.manifest["job"] if start else refit
     return digest(dataset.fingerprint, split_method(dataset.manifest), settings_key(config), beginning)

@@ -8,6 +8,7 @@ from giant_dist.distributed.by_item import ByItem
 from giant_dist.distributed.node_copy import joined
 from giant_dist.distributed.splits import Splits
 from giant_dist.models.context import FitContext
+from giant_dist.ops.threads import map_parts
 from giant_dist.preprocess.hashing import hash_strings
 from giant_dist.storage.arrays import Arrays
 
@@ -55,12 +56,14 @@ def _first_with_same_reviews(splits: Splits) -> np.ndarray:
 
 def _first_with_same_title(context: FitContext) -> np.ndarray:
     """Return, for each item, the first one whose title differs only in colour, size or quantity."""
-    own, start, hashes = context.world.local_slice(context.splits.items), 0, [np.empty(0, np.uint64)]
-    for batch in context.dataset.batches("items", ["title"]):
-        titles = batch["title"][max(own.start - start, 0) : max(own.stop - start, 0)].cast(pa.string())
-        plain = pc.replace_substring_regex(pc.utf8_lower(titles), _VARIANT_WORDS, "")
-        hashes.append(hash_strings(pc.replace_substring_regex(plain, r"[^\pL\pN]+", "")))
-        start += len(batch)
-    keys = joined(context.world, np.concatenate(hashes))
+    titles = context.dataset.rows("items", ["title"], context.world.local_slice(context.splits.items))[
+        "title"
+    ]
+
+    def hashes(chunk: pa.Array) -> np.ndarray:
+        plain = pc.replace_substring_regex(pc.utf8_lower(chunk), _VARIANT_WORDS, "")
+        return hash_strings(pc.replace_substring_regex(plain, r"[^\pL\pN]+", ""))
+
+    keys = joined(context.world, np.concatenate([np.empty(0, np.uint64), *map_parts(hashes, titles.chunks)]))
     _, first, groups = np.unique(keys, return_index=True, return_inverse=True)
     return np.where(keys == 0, np.arange(len(keys)), first[groups]).astype(np.int32)

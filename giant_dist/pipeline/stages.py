@@ -1,9 +1,8 @@
 """What a run does on its workers. `train_model` shows the stages in order."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import torch
 
 from giant_dist.data.dataset import SPLITS
@@ -11,24 +10,17 @@ from giant_dist.data.split_names import split_method
 from giant_dist.distributed.splits import read_splits
 from giant_dist.distributed.world import World
 from giant_dist.evaluation.summary import Summary
-from giant_dist.explain.word_vectors import read_vectors
 from giant_dist.models.blend import ranking_name
-from giant_dist.models.registry import model_spec, rater_spec
-from giant_dist.pipeline.allocator import release_freed_memory
-from giant_dist.pipeline.carried import write_carried
-from giant_dist.pipeline.choices import WINDOW, choose_rater
-from giant_dist.pipeline.export import write_components
-from giant_dist.pipeline.fitted_model import FittedModel, Inspection, fit_ranking
+from giant_dist.models.registry import rater_spec
+from giant_dist.pipeline.choices import choose_rater
+from giant_dist.pipeline.export import write_trained
+from giant_dist.pipeline.fitted_model import FittedModel, Inspection, fit_ranking, read_word_vectors
 from giant_dist.pipeline.job import Job
 from giant_dist.pipeline.measurement import measure_first_pass, measure_lists
-from giant_dist.pipeline.removal import copy_without
 from giant_dist.pipeline.resources import fit_to_workers
 from giant_dist.pipeline.stage_cache import Refit, StageCache
-from giant_dist.storage.arrays import Arrays, save_arrays
-from giant_dist.storage.components import FORGOTTEN
 from giant_dist.storage.folder import Manifest
 from giant_dist.storage.location import Location
-from giant_dist.storage.model_folder import CONFIG, CURVES, METRICS
 from giant_dist.training.tracker import Tracker, WithinStage
 
 
@@ -40,13 +32,14 @@ def train_model(
     With `refit`, each held-out split joins the training rows once it has been scored.
     """
     context = open_context(job, world, tracker)
-    word_vectors = _read_word_vectors(context)  # A bad file is found before it can cost hours.
+    read_word_vectors(context)  # A bad file is found before it can cost hours.
     model = fit_components(context)
     curves, used = context.curves, used_settings(context, model)
 
     tracker.begin("Evaluating")
     inspection = Inspection(context, model)
-    explanations, of_explanations = inspection.explanations(word_vectors)
+    explanations = inspection.explanations()
+    of_explanations = inspection.score_explanations(explanations)
     summary = measure_first_pass(context, inspection)
     metrics = summary.metrics
     metrics |= (
@@ -59,7 +52,7 @@ def train_model(
     del inspection
 
     if refit:
-        explanations = {}
+        explanations = None
         if context.splits.counts["test"]:
             tracker.begin("Going on with the validation rows, and scoring the test lists")
             context = next_pass(context, "valid", WithinStage(tracker))
@@ -74,45 +67,7 @@ def train_model(
         model = fit_components(context)
         tracker.end("")
 
-    return write_trained(target, context, model, metrics, curves, used, None if refit else explanations)
-
-
-def write_trained(
-    target: Location,
-    context: StageCache,
-    model: FittedModel,
-    metrics: dict[str, Any],
-    curves: dict[str, Any],
-    used: dict[str, Any],
-    explanations: Arrays | None = None,
-) -> Manifest | None:
-    """Write the model's files. `explanations` are built unless they are at hand."""
-    context.tracker.begin("Writing the model")
-    inspection = Inspection(context, model)
-    if explanations is None:
-        explanations, _ = inspection.explanations(_read_word_vectors(context))
-    facts = _facts(context, model) | {"mean_prediction": inspection.mean_prediction(), "used_settings": used}
-    topics, rules = inspection.topics(explanations), inspection.rule_arrays
-    del inspection
-    release_freed_memory()
-    start, draft = context.job.start, target
-    if start and len(start.forgotten_users):
-        draft = context.job.work / "with-all-users"
-        context.world.from_main(draft.delete)
-    components = write_components(context, model, explanations, rules, draft)
-    if not context.world.is_main:
-        return None
-    facts |= {"components": components, "continuation": write_carried(context, model.results, draft)}
-    if start and draft != target:  # Forgotten users have no rows, but the data set has their ids and words.
-        topics = copy_without(start.forgotten_users, facts, draft, target)
-    if start and (forgotten := start.model.read_components()[1].get(FORGOTTEN)):
-        save_arrays(target / FORGOTTEN, forgotten)
-        components[FORGOTTEN] = sorted(forgotten)
-    (target / CONFIG).write_bytes(context.job.config.to_yaml().encode())
-    (target / METRICS).write_json(metrics | {"topics": topics})
-    (target / CURVES).write_json(curves | context.curves)
-    context.tracker.end("")
-    return facts
+    return write_trained(target, context, model, metrics, curves, used, explanations)
 
 
 def fit_components(context: StageCache) -> FittedModel:
@@ -146,7 +101,7 @@ def score_model(split: str, job: Job, world: World, tracker: Tracker) -> dict[st
     result = {"curves": context.curves, "used_settings": used_settings(context, model), **model.own_metrics()}
     inspection = Inspection(context, model)
     if split == "test" and context.config.explanation_sample:  # They are scored against test reviews.
-        result |= inspection.explanations(_read_word_vectors(context))[1]
+        result |= inspection.score_explanations(inspection.explanations())
     summary = measure_first_pass(context, inspection)
     del inspection
     if split == "test":
@@ -166,32 +121,5 @@ def open_context(job: Job, world: World, tracker: Tracker, refit: Refit | None =
         torch.cuda.set_device(world.device)
     fitted = fit_to_workers(job.counts, job.config, world)
     if job.config.layout == "auto" and fitted.layout == "columns":
-        tracker.say("LightGCN does not fit in one worker's memory, so its columns are split among them")
+        tracker.say("LightGCN is divided among the workers by columns, since it cannot be by rows")
     return StageCache(replace(job, config=fitted), world, tracker, refit)
-
-
-def _read_word_vectors(context: StageCache) -> np.ndarray | None:
-    config = context.config
-    if not (config.word_vectors and model_spec(config).explains and context.world.is_main):
-        return None
-    return read_vectors(Location.of(config.word_vectors), context.dataset.vocabulary())
-
-
-def _facts(context: StageCache, model: FittedModel) -> Manifest:
-    config, dataset = context.config, context.dataset
-    return {
-        "model": config.model,
-        "dataset_fingerprint": dataset.fingerprint,
-        "counts": dataset.manifest["counts"],
-        "refit": context.refit is not None,
-        "trained_through": SPLITS[context.splits.last_split or 0],
-        "repeats": config.repeats,
-        "scale": asdict(context.splits.scale),
-        "inputs": dataset.manifest.get("inputs", []),
-        "ranking": model.ranking,
-        "rater": model.rater,
-        "topic_model": model.topic_model,
-        "explanation_method": "paper" if model.topic_model and config.word_vectors else "default",
-        "popular_days": context.chosen(WINDOW),
-        "newest_time": context.splits.newest_time,
-    }

@@ -6,10 +6,11 @@ from functools import partial
 from giant_dist.data.dataset import SPLITS
 from giant_dist.data.split_names import split_method
 from giant_dist.distributed.world import World
-from giant_dist.pipeline.carried import take_up
+from giant_dist.pipeline.export import write_trained
 from giant_dist.pipeline.job import Job, Work
 from giant_dist.pipeline.stage_cache import Refit
-from giant_dist.pipeline.stages import fit_components, open_context, train_model, write_trained
+from giant_dist.pipeline.stages import fit_components, open_context, train_model
+from giant_dist.pipeline.warm_start import load_warm_start
 from giant_dist.storage.folder import Manifest
 from giant_dist.storage.location import Location, digest
 from giant_dist.training.tracker import Tracker
@@ -30,7 +31,7 @@ def update_model(target: Location, job: Job, world: World, tracker: Tracker) -> 
     assert start
     earlier = start.model.manifest
     tracker.begin(f"Reading {start.model.folder}")
-    stages = take_up(start.model, job, job.work / digest(earlier["job"], dataset.fingerprint), world)
+    stages = load_warm_start(start.model, job, job.work / digest(earlier["job"], dataset.fingerprint), world)
     tracker.end("")
 
     keeps_test_out = split_method(dataset.manifest) == "given" and dataset.manifest["counts"]["test"]

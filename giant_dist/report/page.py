@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from giant_dist.console import say
 from giant_dist.errors import GiantError
 from giant_dist.evaluation import table
 from giant_dist.evaluation.verdicts import scored_split, verdicts
@@ -30,6 +31,7 @@ from giant_dist.storage.model_folder import (
     read_model,
 )
 
+MOST_FETCHED_BYTES = 10**9
 _COUNT_LABELS = {
     "kept": "rows",
     "users": "customers",
@@ -65,20 +67,26 @@ def report_of_run(folder: Location, written: Location, facts: Manifest) -> bytes
 
 
 def _whole_report(stored: StoredModel) -> bytes:
-    model = LoadedModel(stored)
     names = MODEL.files(stored.folder, stored.manifest)
     entries = {
         name: with_current_metric_names(stored.read_json(name))
         for name in (METRICS, CURVES, SEARCH)
         if name in names
     }
-    topics = entries[METRICS]["topics"] = Recommender(model).topics()
-    discs = []
+    # The sample customers need the whole model, and so do the topics of the released formats.
+    manifest, customers = stored.manifest, []
+    if stored.bytes_to_fetch <= MOST_FETCHED_BYTES or "topics" not in entries[METRICS]:
+        model = LoadedModel(stored)
+        manifest, customers = model.manifest, sample_customers(model)
+        entries[METRICS]["topics"] = Recommender(model).topics()
+    else:
+        say("The report has no sample customers, for which the whole model would have to be fetched")
+    topics, discs = entries[METRICS]["topics"], []
     if len(topics) > 2:
         discs = charts.topic_map(
-            stored.read_weights("centroids")[model.manifest["topic_model"]]["centroids"], topics
+            stored.read_weights("centroids")[manifest["topic_model"]]["centroids"], topics
         )
-    return _render(stored.folder, model.manifest, entries, customers=sample_customers(model), discs=discs)
+    return _render(stored.folder, manifest, entries, customers=customers, discs=discs)
 
 
 def _render(folder: Location, manifest: Manifest, entries: dict[str, Any], **of_model: Any) -> bytes:

@@ -14,22 +14,25 @@ import pyarrow.parquet as pq
 from giant_dist.console import say, stage
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.ragged import Ragged
+from giant_dist.ops.cells import CellIndex
 from giant_dist.scoring.interfaces import VectorRetriever
 from giant_dist.serving.conditions import Conditions
+from giant_dist.serving.index import WORTHWHILE_FRACTION, Index, build_index, searched_vectors, with_index
 from giant_dist.serving.loaded_model import Lists, LoadedModel
 from giant_dist.storage.arrays import Arrays, load_arrays, save_arrays
-from giant_dist.storage.large_files import fetch_folder, write_large_file
+from giant_dist.storage.large_files import fetch_folder
 from giant_dist.storage.location import Location, digest
 from giant_dist.storage.model_folder import StoredModel
 from giant_dist.storage.results import MARK, Result, part_name
 
 ROWS_PER_PART = 200_000
-EXACT_ITEMS, EXACT_SCORES = 100_000, 10**11
+EXACT_ITEMS, EXACT_SCORES = 100_000, 10**10
 """Past both this many items and this many scores in all, an index is worth building."""
 INDEX_SAMPLE_USERS = 1000
-_QUERY, _INDEX, _READY = "query", "index.faiss", "ready.json"
+_QUERY, _INDEX, _READY = "query", "index", "ready.json"
 
-SearchKind = Literal["auto", "exact", "approximate"]
+SearchKind = Literal["auto", "exact", "approximate", "gpu"]
+"""With `gpu`, the engine's workers score every item on their devices."""
 
 
 @dataclass(frozen=True)
@@ -60,15 +63,23 @@ class Batch:
 
 
 class PartWriter:
-    def __init__(self, batch: Batch, model: LoadedModel, query: Location) -> None:
+    def __init__(
+        self,
+        batch: Batch,
+        model: LoadedModel,
+        query: Location,
+        own_index: Callable[[np.ndarray], Index] | None = None,
+    ) -> None:
+        """`own_index` makes an index of the item vectors, for a process that has a GPU."""
         self._batch, self._model, self._asked = batch, model, load_arrays(query)
         self._scoring = model.scoring
-        if (index := query / _INDEX).exists():
-            import faiss
-
-            from giant_dist.serving.index import with_index
-
-            self._scoring = with_index(model.scoring, faiss.read_index(index.path, faiss.IO_FLAG_MMAP_IFC))
+        if (query / _INDEX).exists():
+            self._scoring = with_index(model.scoring, CellIndex.of_arrays(load_arrays(query / _INDEX)))
+        elif (
+            own_index
+            and (vectors := searched_vectors(model.scoring, self._asked.get("candidates"))) is not None
+        ):
+            self._scoring = with_index(model.scoring, own_index(vectors))
 
     def __call__(self, part: int) -> None:
         batch, model, asked = self._batch, self._model, self._asked
@@ -106,17 +117,18 @@ def read_query(model: LoadedModel, users: pa.Array | None, conditions: dict[str,
 
 
 def _prepare(batch: Batch, model: LoadedModel, query: Arrays, search: SearchKind) -> None:
-    folder, candidates, facts = batch.query, query.get("candidates"), {"search": "exact"}
+    folder, candidates, facts = (
+        batch.query,
+        query.get("candidates"),
+        {"search": "gpu" if search == "gpu" else "exact"},
+    )
     folder.delete()
     save_arrays(folder, query | {"size": np.array([batch.users])})  # An object store has no empty folders.
     items = len(model.items if candidates is None else candidates)
     large = items > EXACT_ITEMS and items * batch.users > EXACT_SCORES
-    has_only_vectors = isinstance(model.scoring.retriever, VectorRetriever)
-    if has_only_vectors and items and (search == "approximate" or (search == "auto" and large)):
-        import faiss
-
-        from giant_dist.serving.index import WORTHWHILE_FRACTION, build_index
-
+    if isinstance(model.scoring.retriever, VectorRetriever) and (
+        search == "approximate" or (search == "auto" and large)
+    ):
         with stage("Building a search index") as progress:
             progress.note = "none is both accurate and faster, so the search is exact"
             most_fraction, k = WORTHWHILE_FRACTION if search == "auto" else 1, batch.lists.k
@@ -124,7 +136,7 @@ def _prepare(batch: Batch, model: LoadedModel, query: Arrays, search: SearchKind
                 fixed_sample(len(model.users), INDEX_SAMPLE_USERS), Conditions(candidates)
             )
             if built := build_index(model.scoring, sample, k, most_fraction):
-                write_large_file(folder / _INDEX, [faiss.serialize_index(built[0]).data])
+                save_arrays(folder / _INDEX, built[0].arrays())
                 progress.note = f"it finds {built[1]:.1%} of the exact top {k}; --search exact finds all"
                 facts = {"search": "approximate", "recall": f"{built[1]:.4f}"}
     (batch.work / _READY).write_json(facts)

@@ -140,9 +140,10 @@ def metrics_on_new_data(folder: str, dataset: str) -> dict[str, Any]:
     from giant_dist.data.dataset import Dataset
     from giant_dist.serving.new_data import NewData, score_rows
 
-    model, data = LoadedModel.open(Location.of(folder)), Dataset.open(dataset)
-    if data.fingerprint == model.manifest["dataset_fingerprint"]:
+    manifest, data = read_model(Location.of(folder), lambda stored: stored.manifest), Dataset.open(dataset)
+    if data.fingerprint == manifest["dataset_fingerprint"]:
         say("This is the model's own data set, so these are the metrics that were measured in training")
         return metrics_and_topics(folder)
+    model = LoadedModel.open(Location.of(folder))
     with stage("Evaluating"):
         return score_rows(model, NewData(model, data))

@@ -1,22 +1,24 @@
-"""Approximate search with FAISS, for catalogues too large to score whole for every user."""
+"""Finds a batch's candidates through an index, for catalogues too large to score whole for every user."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Protocol
 
-import faiss
 import numpy as np
 
-from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.ids import UNKNOWN
+from giant_dist.data.ragged import Ragged
+from giant_dist.ops.cells import CellIndex
 from giant_dist.scoring.interfaces import Candidates, VectorRetriever
 from giant_dist.scoring.model import ScoringModel
 from giant_dist.scoring.query import Query
 
 WANTED_RECALL = 0.98
-WORTHWHILE_FRACTION = 1 / 16
-"""An index pays only if it scans fewer of its lists, since a matrix product is faster item for item."""
-_TRAINING_POINTS_PER_LIST = 40
-_ITEMS_PER_ADDITION = 1 << 20
+WORTHWHILE_FRACTION = 1 / 4
+"""An index pays only if a user visits fewer of its cells."""
+
+
+class Index(Protocol):
+    def top_k(self, users: np.ndarray, k: int, excluded: Ragged) -> tuple[np.ndarray, np.ndarray]: ...
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,17 @@ class IndexedRetriever:
     """`index` holds the vectors of exactly the candidates that the queries will have."""
 
     exact: VectorRetriever
-    index: Any
+    index: Index
 
     def retrieve(self, query: Query, k: int) -> Candidates:
         """A request for which the index finds too few items is searched exactly."""
         if not len(query):
             return self.exact.retrieve(query, k)
-        reach = k + int(np.quantile(query.excluded.lengths, 0.99))
-        scores, items = self.index.search(self.exact.vectors(query).astype(np.float32), reach)
-        if query.candidates is not None:
-            items = np.append(query.candidates, UNKNOWN)[items]
-        items[query.excluded.holds(np.arange(len(query))[:, None], items)] = UNKNOWN
-        first = np.argsort(items == UNKNOWN, kind="stable")[:, :k]
-        items, scores = (np.take_along_axis(each, first, 1) for each in (items, scores))
+        allowed = query.candidates
+        excluded = query.excluded if allowed is None else query.excluded.within(allowed)
+        items, scores = self.index.top_k(self.exact.vectors(query), k, excluded)
+        if allowed is not None:
+            items = np.append(allowed, UNKNOWN)[items]
         if len(short := np.flatnonzero(items[:, -1] == UNKNOWN)):
             items[short], scores[short] = self.exact.retrieve(query.take(short), k)
         return Candidates(items, scores)
@@ -45,28 +45,30 @@ class IndexedRetriever:
         return self.exact.score(query, items)
 
 
-def with_index(scoring: ScoringModel, index: Any) -> ScoringModel:
+def searched_vectors(scoring: ScoringModel, candidates: np.ndarray | None) -> np.ndarray | None:
+    """Return the vectors that an index would hold, or None if the model's search is of another kind."""
+    if not isinstance(retriever := scoring.retriever, VectorRetriever):
+        return None
+    vectors = retriever.item_vectors if candidates is None else retriever.item_vectors[candidates]
+    return vectors if len(vectors) else None
+
+
+def with_index(scoring: ScoringModel, index: Index) -> ScoringModel:
     assert isinstance(scoring.retriever, VectorRetriever)
     return replace(scoring, retriever=IndexedRetriever(scoring.retriever, index))
 
 
 def build_index(
     scoring: ScoringModel, sample: Query, k: int, most_fraction: float
-) -> tuple[Any, float] | None:
-    """Return an inverted file that probes as few lists as give `WANTED_RECALL`, and its recall at `k`.
+) -> tuple[CellIndex, float] | None:
+    """Return an index that visits as few cells as give `WANTED_RECALL` of the final lists, and its recall.
 
-    Half of the `sample` chooses the number of probes, and the other half measures the recall. Return None if
-    the index would have to probe more than `most_fraction` of its lists.
+    Half of the `sample` chooses the number of cells, and the other half measures the recall at `k`. Return
+    None if the index would have to visit more than `most_fraction` of its cells.
     """
-    retriever, candidates = scoring.retriever, sample.candidates
-    assert isinstance(retriever, VectorRetriever)
-    items = retriever.item_vectors if candidates is None else retriever.item_vectors[candidates]
-    lists = max(int(len(items) ** 0.5), 1)
-    index: Any = faiss.index_factory(items.shape[1], f"IVF{lists},Flat", faiss.METRIC_INNER_PRODUCT)
-    index.cp.min_points_per_centroid = 1
-    index.train(items[fixed_sample(len(items), _TRAINING_POINTS_PER_LIST * lists)].astype(np.float32))
-    for start in range(0, len(items), _ITEMS_PER_ADDITION):
-        index.add(items[start : start + _ITEMS_PER_ADDITION].astype(np.float32))
+    if (vectors := searched_vectors(scoring, sample.candidates)) is None:
+        return None
+    index = CellIndex.of(vectors)
 
     def recall(query: Query, exact: np.ndarray) -> float:
         found = with_index(scoring, index).rank(query, k).items
@@ -75,8 +77,9 @@ def build_index(
 
     queries = (sample.take(np.arange(first, len(sample), 2)) for first in (0, 1))
     choosing, checking = ((query, scoring.rank(query, k).items) for query in queries)
-    while index.nprobe < lists and recall(*choosing) < WANTED_RECALL:
-        index.nprobe = index.nprobe * 3 // 2 + 1
-        if min(index.nprobe, lists) > most_fraction * lists:
+    cells = len(index.centres)
+    while index.probes < cells and recall(*choosing) < WANTED_RECALL:
+        index = replace(index, probes=min(index.probes * 4 // 3 + 1, cells))
+        if index.probes > most_fraction * cells:
             return None
     return index, recall(*checking)

@@ -29,11 +29,14 @@ def save_arrays(folder: Location, arrays: Mapping[str, np.ndarray]) -> None:
 
 def save_pieces(file: Location, shape: tuple[int, ...], pieces: Iterator[np.ndarray]) -> None:
     """Write an `.npy` file of `shape` from its rows, which need never be in memory together."""
-    first, header = next(pieces), io.BytesIO()
-    np.lib.format.write_array_header_1_0(
-        header, {"descr": first.dtype.str, "fortran_order": False, "shape": shape}
-    )
-    write_large_file(file, chain([header.getvalue()], map(bytes_of, chain([first], pieces))))
+    first = next(pieces)
+    write_large_file(file, chain([npy_header(first.dtype, shape)], map(bytes_of, chain([first], pieces))))
+
+
+def npy_header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return header.getvalue()
 
 
 def new_array_file(file: Path, dtype: np.dtype, length: int) -> np.ndarray:

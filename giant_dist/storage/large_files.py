@@ -12,20 +12,49 @@ from contextlib import ExitStack
 from giant_dist.storage import location
 from giant_dist.storage.location import BYTES_PER_REQUEST, Location
 
+Chunks = Iterable[bytes | memoryview]
 
-def write_large_file(file: Location, chunks: Iterable[bytes | memoryview]) -> None:
+
+def write_large_file(file: Location, chunks: Chunks) -> None:
     """Write the bytes of `chunks`, which need never be in memory together."""
+    _write_segments(file, chunks, 0)
+
+
+def prepare_stretches(file: Location) -> None:
+    """Remove what an earlier attempt has left, before several processes each call `write_stretch`."""
+    if file.is_local:
+        file.write_bytes(b"")
+    else:
+        for name in group_segments(each.name for each in file.parent.children()).get(file.name, ()):
+            (file.parent / name).delete_file()
+
+
+def write_stretch(file: Location, chunks: Chunks, sizes_before: list[int]) -> None:
+    """Write the stretch of a file that comes after those of the given sizes, which others may be writing."""
+    if file.is_local:
+        file.write_at(sum(sizes_before), chunks)
+    else:
+        _write_segments(
+            file, chunks, sum(max(-(-size // location.MAX_OBJECT_BYTES), 1) for size in sizes_before)
+        )
+
+
+def _write_segments(file: Location, chunks: Chunks, number: int) -> None:
     limit = 1 << 62 if file.is_local else location.MAX_OBJECT_BYTES
     with ExitStack() as segment:
-        stream, room, number = segment.enter_context(file.create()), limit, 0
+        stream, room = segment.enter_context(_segment(file, number).create()), limit
         for chunk in (memoryview(each) for each in chunks):
             while len(chunk) > room:
                 stream.write(chunk[:room])
                 segment.close()
                 chunk, room, number = chunk[room:], limit, number + 1
-                stream = segment.enter_context((file.parent / f"{file.name}.{number:04}").create())
+                stream = segment.enter_context(_segment(file, number).create())
             stream.write(chunk)
             room -= len(chunk)
+
+
+def _segment(file: Location, number: int) -> Location:
+    return file.parent / f"{file.name}.{number:04}" if number else file
 
 
 def group_segments(names: Iterable[str]) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -213,6 +213,12 @@ class Location:
                 draft.replace(self.path)
             finally:
                 draft.unlink(missing_ok=True)
+
+    def write_at(self, position: int, chunks: Iterable[bytes | memoryview]) -> None:
+        """Write into an existing local file, and leave the rest of it as it is."""
+        with self._writing(), open(self.path, "r+b") as file:
+            file.seek(position)
+            file.writelines(chunks)
 
     def read_json(self) -> Any:
         try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from giant_dist.errors import GiantError
-from giant_dist.storage.arrays import load_arrays
+from giant_dist.storage.arrays import Arrays, load_arrays
 from giant_dist.storage.components import WEIGHTS, Components
 from giant_dist.storage.folder import MANIFEST, Kind, Manifest
 from giant_dist.storage.generations import generation_name, generation_of
@@ -54,6 +54,15 @@ class StoredModel:
         return self.folder / generation_name(number) if number else self.folder
 
     @property
+    def bytes_to_fetch(self) -> int:
+        """How much of an object store must be copied before the model can answer."""
+        if self.folder.is_local:
+            return 0
+        files = [name for name in MODEL.files(self.folder, self.manifest) if f"/{WEIGHTS}/" not in name]
+        sizes = self.folder.filesystem.get_file_info([(self.folder / name).path for name in files])
+        return sum(each.size or 0 for each in sizes)
+
+    @property
     def _is_early(self) -> bool:
         return bool(self.manifest["format_version"] < MODEL.version)
 
@@ -63,6 +72,11 @@ class StoredModel:
             return read_early_model(self.folder, self.manifest)
         listed = self.manifest["components"].items()
         return self.manifest, {name: load_arrays(self.generation / name, arrays) for name, arrays in listed}
+
+    def read_component(self, name: str) -> Arrays:
+        """Map one component's arrays, if the model has it. The model must be of the current format."""
+        listed = self.manifest["components"]
+        return load_arrays(self.generation / name, listed[name]) if name in listed else {}
 
     def read_weights(self, only: str | None = None) -> Components:
         """Map the weights of each component that has any, or `only` the one weight of that name."""

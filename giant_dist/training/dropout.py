@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from giant_dist.data.hashing import GOLDEN
 from giant_dist.distributed.world import World
+from giant_dist.ops.random_masks import as_int64, dropout_mask
 
 # These end a key, to keep its numbers apart from the batches' and the initial weights'.
 _GLOBAL_STREAM, _KEYED_STREAM = 2, 3
@@ -74,32 +75,22 @@ class KeyedDropout(nn.Module):
         """
         if not self.training or self.p == 0:
             return values
+        return values * self.mask(positions, values.shape[1:], values.dtype)
+
+    def mask(self, positions: Tensor, row_shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+        """Return the factors [rows, *row_shape] by which a call in training mode multiplies its values."""
         seed = _seed_of(*self._key, self._calls, _KEYED_STREAM)
         self._calls += 1
-        bits = _random_bits(seed, positions, values.shape[1:])
-        keep = bits >= int(self.p * 2**64) - 2**63
-        return values * keep / (1 - self.p)
+        # Each axis has its own increment, a power of SplitMix64's. Integers are exact on every device.
+        row_keys, column_keys = (
+            positions.long() * as_int64(GOLDEN) + as_int64(seed),
+            positions.new_zeros(()).long(),
+        )
+        for power, size in enumerate(row_shape, start=2):
+            column_keys = column_keys[..., None] + torch.arange(size, device=positions.device) * as_int64(
+                GOLDEN**power
+            )
+        return dropout_mask(row_keys, column_keys.flatten(), self.p, dtype).view(len(positions), *row_shape)
 
     def extra_repr(self) -> str:
         return f"p={self.p}"
-
-
-def _random_bits(seed: int, positions: Tensor, row_shape: Sequence[int]) -> Tensor:
-    """Return uniform int64 values, [rows, *row_shape], as SplitMix64's hash of the seed and the indices.
-
-    Each axis has its own increment, a power of SplitMix64's. Integer arithmetic is exact on every device.
-    The hash's last shift is left out, since it changes only the low bits.
-    """
-    bits = positions.long() * _as_int64(GOLDEN) + _as_int64(seed)
-    for power, size in enumerate(row_shape, start=2):
-        bits = bits[..., None] + torch.arange(size, device=bits.device) * _as_int64(GOLDEN**power)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        # The mask clears the copies of the sign bit that torch's shift brings in.
-        bits ^= (bits >> shift).bitwise_and_((1 << (64 - shift)) - 1)
-        bits *= _as_int64(multiplier)
-    return bits
-
-
-def _as_int64(value: int) -> int:
-    """Return the signed number with the same low 64 bits, since torch has no arithmetic on uint64."""
-    return (value + 2**63) % 2**64 - 2**63

@@ -15,6 +15,7 @@ from giant_dist.errors import GiantError
 from giant_dist.storage.location import Location
 from giant_dist.training.checkpoint_timer import CheckpointTimer
 from giant_dist.training.checkpoints import Checkpoints
+from giant_dist.training.cuda_graphs import StepGraphs
 from giant_dist.training.data_parallel import DataParallel
 from giant_dist.training.dropout import KeyedDropout, seeded_global_generators
 from giant_dist.training.optimizer import Adam
@@ -62,6 +63,7 @@ class Trainer:
         self._prefetcher = Prefetcher(task.batch, world.device)
         self._parallel = DataParallel(task.model, {*self.optimizer.tables, *task.shard_offsets}, world)
         self._dropouts = [module for module in task.model.modules() if isinstance(module, KeyedDropout)]
+        self._graphs = StepGraphs(self._update, world.device) if task.schedule.cuda_graphs else None
 
     def step(self, step: int) -> dict[str, Tensor]:
         """Train on the batch of `step`, counted from 0, and return this worker's loss terms."""
@@ -73,15 +75,17 @@ class Trainer:
         model, schedule = self.task.model, self.task.schedule
         if not model.training:
             model.train()
+        if self._graphs:
+            return self._graphs(batch, step + 1, schedule.learning_rate_at(step))
         for layer, dropout in enumerate(self._dropouts):
             dropout.start_step(schedule.seed, step, layer)
-        with (
-            torch.enable_grad(),
-            seeded_global_generators(schedule.seed, step, self.world),
-            self.optimizer.recording_lookups(),
-        ):
+        with seeded_global_generators(schedule.seed, step, self.world):
+            return self._update(batch, step + 1, schedule.learning_rate_at(step))
+
+    def _update(self, batch: Any, number: int | Tensor, learning_rate: float | Tensor) -> dict[str, Tensor]:
+        with torch.enable_grad(), self.optimizer.recording_lookups():
             terms = self._parallel.forward_backward(batch)
-        self.optimizer.step(step + 1, schedule.learning_rate_at(step), schedule.max_gradient_norm)
+        self.optimizer.step(number, learning_rate, self.task.schedule.max_gradient_norm)
         return {name: value.detach() for name, value in terms.items()}
 
     def fit(

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from giant_dist.distributed.world import World
+from giant_dist.ops.row_adam import BETAS, EPSILON, update_rows
 from giant_dist.training.sparse_gradients import SparseGradients, row_totals, squared_norm
 
 
@@ -47,15 +48,28 @@ class Adam:
         return self._sparse.recording()
 
     @torch.no_grad()
-    def step(self, number: int, learning_rate: float, max_gradient_norm: float | None = None) -> None:
-        """Apply and clear the gradients of the step that is `number`, counted from 1."""
+    def step(
+        self, number: int | Tensor, learning_rate: float | Tensor, max_gradient_norm: float | None = None
+    ) -> None:
+        """Apply and clear the gradients of the step that is `number`, counted from 1.
+
+        A CUDA graph gives the number and the learning rate as tensors on the device.
+        """
         gradients = self._take_gradients()
         if max_gradient_norm is not None:
             self._clip(gradients, max_gradient_norm)
+        if self._world.device.type == "cpu":
+            for gradient in gradients:
+                if gradient.rows is not None:
+                    state = [self._parameters[gradient.name], *self.moments[gradient.name]]
+                    update_rows(
+                        state, gradient.rows, gradient.values, int(number), float(learning_rate), self._l2
+                    )
+            gradients = [gradient for gradient in gradients if gradient.rows is None]
         if not gradients:
             return
 
-        # A table's rows are copied out with their moments, updated like a dense parameter, and copied back.
+        # On a GPU, a table's rows are copied out with their moments, updated as if dense, and copied back.
         states, copied_rows = [], []
         for gradient in gradients:
             state = [self._parameters[gradient.name], *self.moments[gradient.name]]
@@ -67,7 +81,9 @@ class Adam:
                 state = copies
             states.append(state)
         weights, first_moments, second_moments = map(list, zip(*states, strict=True))
-        steps_taken = torch.full((len(weights),), number - 1, dtype=torch.float32, device=self._world.device)
+        steps_taken = torch.zeros(len(weights), dtype=torch.float32, device=self._world.device).add_(
+            number - 1
+        )
         adam(
             params=weights,
             grads=[gradient.values.contiguous() for gradient in gradients],
@@ -76,11 +92,12 @@ class Adam:
             max_exp_avg_sqs=[],
             state_steps=list(steps_taken.unbind()),
             fused=True,
+            capturable=isinstance(number, Tensor),
             lr=learning_rate,
-            beta1=0.9,
-            beta2=0.999,
+            beta1=BETAS[0],
+            beta2=BETAS[1],
             weight_decay=self._l2,
-            eps=1e-8,
+            eps=EPSILON,
             amsgrad=False,
             maximize=False,
         )

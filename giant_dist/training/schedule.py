@@ -35,6 +35,8 @@ class Schedule:
     """The limit on the norm of all of a step's gradients together. None turns clipping off."""
     seed: int = 0
     """The seed of the dropout masks. Pass the run's seed if the model has dropout."""
+    cuda_graphs: bool = False
+    """Whether steps are replayed from CUDA graphs. That needs one GPU, and a model without dropout."""
 
     def continuation(self, trained_fraction: float, effort: float = 1) -> "Schedule":
         """Return the schedule that takes in new rows, after so much of this one gave the best weights.

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -9,7 +8,7 @@ from giant_dist.data.ragged import Ragged
 from giant_dist.distributed import texts
 from giant_dist.distributed.by_item import ByItem
 from giant_dist.distributed.splits import read_splits
-from giant_dist.distributed.texts import copy_column, copy_tokens
+from giant_dist.distributed.texts import own_column, own_tokens
 from giant_dist.models.giant.profiles import choose_profiles
 from giant_dist.models.giant.settings import GiantSettings
 from giant_dist.models.rating.pairs import duplicate_groups
@@ -63,16 +62,14 @@ def test_training_cuts_its_own_validation_rows_and_copies_none_of_their_text(tmp
     text_of = {(review["user"], review["item"]): review["text"] for review in reviews}
     expected = [text_of[pair] for pair in zip(splits.train.user, splits.train.item, strict=True)]
     words = dataset.table("vocabulary")["word"].to_pylist()
-    tokens = copy_tokens(dataset, splits, splits.items_by_user("train"), Path(tmp_path))
+    tokens = own_tokens(dataset, splits)
     batches = dataset.batches("reviews", ["user", "item", "text"])
-    copied = copy_column(
-        batches, "text", splits, splits.items_by_user("train"), Path(tmp_path), np.dtype("u1")
-    )
+    copied = own_column(batches, "text", splits, np.dtype("u1"))
     assert copied.strings().to_pylist() == expected
     assert [" ".join(words[word] for word in tokens[row]) for row in range(len(tokens))] == expected
 
 
-def test_a_sample_of_users_has_their_rows_and_tokens_under_new_numbers(shop, tmp_path):
+def test_a_sample_of_users_has_their_rows_and_tokens_under_new_numbers(shop):
     whole, sample = read_splits(shop), read_splits(shop, sample_users=7)
     users, items = sample.sampled
     kept = np.flatnonzero(np.isin(whole.train.user, users))
@@ -81,8 +78,7 @@ def test_a_sample_of_users_has_their_rows_and_tokens_under_new_numbers(shop, tmp
     np.testing.assert_array_equal(users[sample.train.user], whole.train.user[kept])
     np.testing.assert_array_equal(items[sample.train.item], whole.train.item[kept])
     assert len(sample.test) == np.isin(whole.test.user, users).sum()
-    (tmp_path / "sample").mkdir()
-    expected = copy_tokens(shop, whole, whole.items_by_user("train"), tmp_path).take(kept)
-    tokens = copy_tokens(shop, sample, sample.items_by_user("train"), tmp_path / "sample")
+    expected = own_tokens(shop, whole).take(kept)
+    tokens = own_tokens(shop, sample)
     np.testing.assert_array_equal(tokens.offsets, expected.offsets)
     np.testing.assert_array_equal(tokens.values, expected.values)

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from giant_dist.data.ragged import Ragged
 from giant_dist.data.words import Vocabulary, split_words
 from giant_dist.explain.fitness import FIT, HEDGED, PRIVATE, UNFIT, have_headlines, judge_form
 from giant_dist.explain.sentences import MAX_CHARACTERS, split_sentences
@@ -107,7 +106,8 @@ def test_thai_is_split_into_words():
 
 def test_the_sentiment_model_learns_negation_from_ratings():
     kinds = {"It is good.": 1, "It is not bad.": 1, "It is bad.": -1, "It is not good.": -1}
-    words, texts = ["it", "is", "not", "good", "bad"], Ragged.of_bytes(pa.array([*kinds] * 200))
-    arrays = fit_sentiment(texts, np.tile([*kinds.values()], 200), np.ones(800, bool), words)
+    words, texts = ["it", "is", "not", "good", "bad"], [*kinds]
+    praise, complaints = pa.array(texts[:2] * 200), pa.array(texts[2:] * 200)
+    arrays = fit_sentiment(praise, complaints, complaints, words)
     found = sentiments(Vocabulary(words).encode(pa.array(kinds)), arrays)
     assert np.sign(found).tolist() == [*kinds.values()]

@@ -52,7 +52,7 @@ def test_it_is_served_as_it_was_trained(task):
         task.batch(0),
         load_retriever(task.small_arrays() | {"item_vectors": task.item_vectors()}),
     )
-    expected = task.model.user_vectors(task.model.item_vectors(batch.route.rows)[:, :-1], batch)
+    expected = task.model.user_vectors(task.model.item_vectors(batch.route.rows), batch)
     splits = task._context.splits
     whole = splits.histories().without_dislikes(splits.scale.dislike_below)
     for row, entry in enumerate(task._targets.cpu().numpy()[task.order.places_of(0)][:20]):

@@ -7,9 +7,9 @@ from scipy import sparse
 from giant_dist.data.ragged import Ragged, offsets_of
 from giant_dist.distributed.splits import read_splits
 from giant_dist.models.neighbours import pair_counts
-from giant_dist.models.neighbours.fit import largest_of_each_row
 from giant_dist.models.neighbours.retriever import NeighbourRetriever
 from giant_dist.ops.item_item import ItemItemWeights
+from giant_dist.ops.sparse_rows import largest_of_each_row
 from tests.support import event_rows, query_of, split_dataset, write_dataset
 
 

@@ -28,27 +28,34 @@ def config(*settings):
     return build_config(assignments=["model=giant", *settings])
 
 
-def test_ddp_is_chosen_where_it_fits_and_columns_elsewhere():
-    tenth = {name: count // 10 for name, count in AMAZON.items()}
-    assert choose_layout(tenth, config(), 16, H100).layout == "ddp"
-    assert choose_layout(AMAZON, config(), 16, H100).layout == "columns"
+SMALL_GPU = Need(H100.host, 30e9)
 
 
-def test_under_ddp_the_estimate_holds_the_embeddings_and_their_moments_whole():
+def test_rows_are_chosen_where_they_fit_and_columns_elsewhere():
+    assert choose_layout(AMAZON, config(), 16, H100).layout == "rows"
+    assert choose_layout(AMAZON, config(), 16, SMALL_GPU).layout == "columns"
+    assert choose_layout(AMAZON, config("lightgcn.backend=dgl"), 16, H100).layout == "columns"
+
+
+def test_by_rows_the_estimate_holds_two_whole_tables_of_16_bits():
     table = 102_700_000 * 64 * 4
-    needs = [
-        Sizing(AMAZON, config(f"layout={layout}"), 16, True).stages()["LightGCN"]
-        for layout in ("ddp", "columns")
-    ]
-    assert needs[0].gpu > 4 * table > table > needs[1].gpu
+    rows, columns = (
+        Sizing(AMAZON, config(f"layout={layout}"), 16, True).stages()["LightGCN"].gpu
+        for layout in ("rows", "columns")
+    )
+    assert rows - columns == pytest.approx(table)
 
 
-@pytest.mark.parametrize(("workers", "settings"), [(1, ()), (16, ("layout=ddp",))])
+def test_the_layout_in_a_released_models_settings_is_read_as_rows():
+    assert config("layout=ddp").layout == "rows"
+
+
+@pytest.mark.parametrize(("workers", "settings"), [(1, ()), (16, ("layout=rows",))])
 def test_a_refusal_names_what_would_fit(workers, settings):
     with pytest.raises(GiantError, match=r"GB of GPU .* would fit") as refusal:
-        choose_layout(AMAZON, config(*settings), workers, H100)
+        choose_layout(AMAZON, config(*settings), workers, SMALL_GPU)
     enough = int(re.search(r"--workers (\d+)", str(refusal.value))[1])
-    assert choose_layout(AMAZON, config(), enough, H100).layout == "columns"
+    assert choose_layout(AMAZON, config(), enough, SMALL_GPU).layout == "columns"
     assert ("--set layout=columns" in str(refusal.value)) == bool(settings)
 
 

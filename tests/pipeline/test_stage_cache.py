@@ -166,7 +166,7 @@ def test_a_finished_model_is_kept_only_for_the_same_data_and_settings(
 
     run()
     before = files_of(tmp_path / "model")
-    run("checkpoint_seconds=7", "memory_gb=100", "layout=ddp", device="cpu")
+    run("checkpoint_seconds=7", "memory_gb=100", "layout=rows", device="cpu")
     assert "already holds" in capsys.readouterr().err
     for setting in ("seed=1", "giant.beta=0.5", "lightgcn.layers=1", "evaluation_users=5"):
         with pytest.raises(GiantError, match="--overwrite"):

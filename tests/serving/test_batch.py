@@ -114,9 +114,9 @@ def test_an_index_reports_the_recall_that_it_has():
     query = query_of(users, seen)
     sample = query.take(users[::2])
     index, recall = build_index(model, sample, 10, 1)
-    assert build_index(model, sample, 10, (index.nprobe - 1) / index.nlist) is None
+    assert build_index(model, sample, 10, (index.probes - 1) / len(index.centres)) is None
     exact, found = (each.rank(query, 10).items for each in (model, with_index(model, index)))
-    assert index.nprobe < index.nlist / 3
+    assert index.probes < len(index.centres) / 3
     assert (
         0.95
         < recall

@@ -16,6 +16,7 @@ from giant_dist.distributed.shards import initial_table
 from giant_dist.distributed.world import World
 from giant_dist.models.rating.head import initial_rows
 from giant_dist.ops import pooling, review_conv
+from giant_dist.training.cuda_graphs import Padding
 from giant_dist.training.loop import Trainer
 from tests.support import QUICK, context_of, giant_task, lightgcn_task
 
@@ -42,8 +43,6 @@ def test_a_step_reads_no_value_back_from_the_device(shop, tmp_path, monkeypatch)
     lightgcn.model.graph = lambda embeddings, layers: embeddings.clone()
     for task in (giant, lightgcn):
         batch = moved(task.batch(0), "meta")
-        if task is giant:
-            batch = replace(batch, spread=lambda rows, at=batch.profiles.bags.query_node: rows[at])
         task.model.to("meta")
         assert Trainer(task, World(torch.device("meta"))).learn(batch, 0)["loss"].is_meta
 
@@ -68,7 +67,7 @@ def test_another_device_gets_the_random_numbers_of_the_cpu(shop, tmp_path, posit
     giant, lightgcn = tasks(shop, tmp_path, torch.device("cpu"), f"lightgcn.positives={positives}")
     graph, found = lightgcn._graph, []
     for device in map(torch.device, ("cpu", "meta")):
-        giant.world = lightgcn._by_batch = world = World(device)
+        giant.world = lightgcn._by_row = world = World(device)
         vars(graph).update({name: moved(value, device) for name, value in vars(graph).items()})
         with Draws() as draws:
             table = initial_table(initial_rows, (9, 4), (slice(2, 7), slice(1, 3)), 0, world)
@@ -130,6 +129,31 @@ def test_fed_batches_train_as_batches_built_in_line_do(shop, tmp_path, device):
         torch.testing.assert_close(fed.model.state_dict(), plain.model.state_dict())
 
 
+def test_padded_batches_train_as_they_would_unpadded_and_have_few_shapes(shop, tmp_path, device):
+    padded, plain = (tasks(shop, tmp_path, device, "precision=float64", "batch_size=64")[0] for _ in range(2))
+    one, other, pad, shapes = Trainer(padded, World(device)), Trainer(plain, World(device)), Padding(), set()
+    for step in range(12):
+        batch = pad(padded.batch(step))
+        shapes.add((len(batch.id_rows), *map(len, vars(batch.profiles.reviews).values())))
+        one.learn(batch, step)
+        other.step(step)
+    torch.testing.assert_close(padded.model.state_dict(), plain.model.state_dict())
+    assert len(shapes) <= 3
+
+
+@pytest.mark.gpu
+def test_steps_from_cuda_graphs_have_the_losses_of_launched_ones(shop, tmp_path):
+    device, losses = torch.device("cuda"), []
+    for wanted in (True, False):
+        task, _ = tasks(shop, tmp_path, device, "precision=float32", "batch_size=64", f"cuda_graphs={wanted}")
+        assert task.schedule.cuda_graphs == wanted
+        trainer = Trainer(task, World(device))
+        losses.append(
+            torch.stack([trainer.step(step)["loss"] for step in range(min(task.schedule.steps, 30))])
+        )
+    torch.testing.assert_close(*losses, rtol=0.02, atol=1e-3)
+
+
 def test_bfloat16_changes_the_loss_only_a_little(shop, tmp_path, device):
     for rounded, exact in zip(
         *(tasks(shop, tmp_path, device, f"precision={name}") for name in ("bfloat16", "float32")), strict=True
@@ -154,7 +178,7 @@ class Bare:
             raise ModuleNotFoundError(name)
 
 sys.meta_path.insert(0, Bare())
-import benchmarks.gpu
+import benchmarks.gpu_parts
 from giant_dist.data.dataset import Dataset
 from tests.support import *
 train_in_process(Dataset.open({str(shop.folder)!r}), {str(tmp_path / "model")!r}, *QUICK)"""

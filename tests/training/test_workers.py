@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import zlib
+from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
 
@@ -65,9 +66,9 @@ SPARSE = (
     "linear.tune=true",
 )
 CASES = {
-    "ddp": ("awkward", *EVEN, "layout=ddp"),
+    "rows": ("awkward", *EVEN, "layout=rows"),
     "columns": ("awkward", *EVEN, "layout=columns"),
-    "starved": ("awkward", *STARVED, "layout=ddp"),
+    "starved": ("awkward", *STARVED, "layout=rows"),
     **{
         name: ("awkward", *EVEN, f"model={name}")
         for name in ("deepconn", "indivprior", "mf", "svdpp", "neumf", "hft", "rgcl")
@@ -125,13 +126,15 @@ def scenarios(folder, world):
     train_small_networks(folder, world)
     with nccl_rules(world.device) if size == 2 else contextlib.nullcontext():
         for case, settings in CASES.items():
-            train(folder, f"{case}-{size}", world, *settings, refit=case == "refit")
+            # Workers on one node share LightGCN's tables, and those on several send them.
+            placed = replace(world, node=world.rank) if case == "starved" else world
+            train(folder, f"{case}-{size}", placed, *settings, refit=case == "refit")
     if size == 3:
-        for name, layout in (("resumed", "ddp"), ("moved", "columns")):
+        for name, layout in (("resumed", "rows"), ("moved", "columns")):
             train(folder, name, world, "awkward", *BROKEN, f"layout={layout}", stop_after=3)
         for name in ("resumed", "moved"):
-            train(folder, name, world, "awkward", *BROKEN, "layout=ddp", stop_after=26)
-        train(folder, "resumed", world, "awkward", *BROKEN, "layout=ddp")
+            train(folder, name, world, "awkward", *BROKEN, "layout=rows", stop_after=26)
+        train(folder, "resumed", world, "awkward", *BROKEN, "layout=rows")
         context = context_of(
             Dataset.open(str(folder / "awkward")), folder / "held", *BASE, "layout=columns", world=world
         )

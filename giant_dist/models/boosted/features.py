@@ -8,6 +8,7 @@ import numpy as np
 from giant_dist.data.ids import UNKNOWN
 from giant_dist.data.interactions import NO_TIME
 from giant_dist.models.neighbours.retriever import NeighbourRetriever
+from giant_dist.ops.hash_table import EMPTY, new_table, slot_of
 from giant_dist.scoring.interfaces import Retriever
 from giant_dist.scoring.query import Query
 
@@ -130,17 +131,21 @@ def _link_sums(
 ) -> np.ndarray:
     """Return each candidate's weight from the last item, and the decayed sum, mean and largest from all."""
     sums = np.zeros((*items.shape, 4), np.float32)
-    column_of = np.zeros(len(offsets), np.int16)  # One more than the column, and 0 for any other item.
+    table = new_table(4 * items.shape[1])  # Most links lead elsewhere, and a sparse table says so sooner.
+    column_of = np.empty(len(table), np.int32)
     for row in range(len(items)):
-        column_of[items[row]] = np.arange(1, items.shape[1] + 1)
+        table[:] = EMPTY
+        for column, item in enumerate(items[row]):
+            slot = slot_of(table, item)
+            table[slot], column_of[slot] = item, column
         first, end = history_offsets[row], history_offsets[row + 1]
         for entry in range(first, end):
             for link in range(offsets[history[entry]], offsets[history[entry] + 1]):
-                if column_of[targets[link]]:
-                    of_candidate, weight = sums[row, column_of[targets[link]] - 1], weights[link]
+                slot = slot_of(table, targets[link])
+                if table[slot] != EMPTY:
+                    of_candidate, weight = sums[row, column_of[slot]], weights[link]
                     of_candidate[0] += weight * (entry == end - 1)
                     of_candidate[1] += weight * factors[entry]
                     of_candidate[2] += weight / (end - first)
                     of_candidate[3] = max(of_candidate[3], weight)
-        column_of[items[row]] = 0
     return sums

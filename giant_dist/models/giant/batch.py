@@ -33,5 +33,5 @@ class TextBatch(PairBatch):
     has_prior: Tensor  # [2 * pairs] false for such a node
     log_prior: Tensor  # [2 * pairs, k]
     noise: Tensor  # [2 * pairs, k]
-    kl_weight: float
+    kl_weight: Tensor  # a scalar, which changes from step to step
     centroid_weight: float

@@ -7,7 +7,7 @@ from torch.nn.functional import cosine_similarity, softplus
 from giant_dist.models.giant.batch import NetworkInputs, TextBatch
 from giant_dist.models.giant.settings import GiantSettings
 
-Terms = dict[str, tuple[float, Tensor]]
+Terms = dict[str, tuple[float | Tensor, Tensor]]
 """Terms of the loss by their names, each after its weight."""
 
 

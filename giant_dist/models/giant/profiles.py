@@ -1,6 +1,7 @@
 """Profiles: the training reviews that describe a user or an item, and batches of them."""
 
 from dataclasses import dataclass, fields
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -48,6 +49,8 @@ def _first_by_priority(reviews: Ragged, priority: np.ndarray, cap: int) -> Ragge
 class Reviews:
     """Distinct reviews, ready for the encoder."""
 
+    ragged: ClassVar = ("words", "tokens", "offsets")
+
     words: Tensor  # [distinct words] numbers in the vocabulary
     tokens: Tensor  # [tokens] positions in `words`
     offsets: Tensor  # [reviews + 1]
@@ -55,6 +58,8 @@ class Reviews:
 
 @dataclass(frozen=True)
 class ProfileBatch:
+    ragged: ClassVar = ("nodes",)
+
     reviews: Reviews
     nodes: Tensor  # [distinct nodes], which `bags` counts from 0
     bags: Bags

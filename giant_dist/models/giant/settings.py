@@ -90,7 +90,7 @@ class GiantSettings(Settings):
     run_length: Count = 8
     """Pairs of one item that go into a batch together, so that they share its profile."""
     epochs: CountOrZero = 0
-    """Passes over the training reviews. 0 makes 7, or on small data enough for 100 steps."""
+    """Passes over the training reviews. 0 makes 7, fewer above 600,000 reviews, and at least 100 steps."""
     learning_rate: Positive = 0.015
     """Adam's highest learning rate."""
     decay: bool = True
@@ -121,8 +121,10 @@ class GiantSettings(Settings):
         "l2": 0.001,
     }
 
-    def steps(self, per_epoch: int) -> int:
-        return per_epoch * (self.epochs or max(7, -(-100 // per_epoch)))
+    def steps(self, per_epoch: int, reviews: int) -> int:
+        """Return the steps. With more reviews, each word and topic is met more often in one epoch."""
+        by_size = min(max(round(7 * (500_000 / reviews) ** 0.5), 1), 7)
+        return per_epoch * (self.epochs or max(by_size, -(-100 // per_epoch)))
 
     def pairs(self, reviews: int) -> int:
         """Return the pairs in a step: a quarter of few reviews, or of many enough to fill several GPUs."""

@@ -24,6 +24,8 @@ from giant_dist.storage.arrays import Arrays
 
 PROFILE_DROPOUT = 0.2
 """How often an item is known by its latent semantic vector alone."""
+MOST_PAIRS_IN_GRAPH = 8192
+"""A larger batch keeps a GPU busy without CUDA graphs."""
 RMSE_TOLERANCE = 0.001
 """The clusters keep improving while RMSE only wavers, so later weights win a near tie."""
 
@@ -68,6 +70,11 @@ class GiantTask(RatingTask):
             # No weights are kept from before the KL term has first risen to its full weight.
             risen = -(-3 * self.schedule.steps // (4 * settings.kl_cycles))
             self.schedule = replace(self.schedule, tolerance=RMSE_TOLERANCE, first_candidate=risen)
+        # DeepCoNN's encoder reads sizes back from the GPU, which a graph cannot do.
+        is_replayable = isinstance(self.model.text, ReviewEncoder) and precision != "float64"
+        is_small = world.size == 1 and settings.pairs(pairs.total) <= MOST_PAIRS_IN_GRAPH
+        if context.config.cuda_graphs and world.device.type == "cuda" and is_replayable and is_small:
+            self.schedule = replace(self.schedule, cuda_graphs=True)
         self.texts, self._users = texts, RowShards(context.splits.users, world)
         self._prior = Prior(prior.centroids.to(world.device), prior.variance)
         self._embeddings, self.item_text = self.tensor(embeddings), item_text
@@ -101,7 +108,9 @@ class GiantTask(RatingTask):
             has_prior=embeddings.any(1)[query_node],
             log_prior=self._prior.log_probabilities(embeddings).index_select(0, query_node),
             noise=self.noise(step, len(everyone), mine),
-            kl_weight=1.0 if is_annealed else kl_annealing(step, steps, self._settings.kl_cycles),
+            kl_weight=embeddings.new_full(
+                (), 1.0 if is_annealed else kl_annealing(step, steps, self._settings.kl_cycles)
+            ),
             centroid_weight=float(2 * step < steps and not is_annealed),
         )
 

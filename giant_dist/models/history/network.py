@@ -1,11 +1,11 @@
 """The history model's network, and its sampled softmax."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, normalize, softplus
+from torch.nn.functional import embedding_bag, softplus
 
 from giant_dist.distributed.shards import Route
 from giant_dist.models.history.inputs import GAP_BOUNDS, RATING_CLASSES
@@ -32,6 +32,43 @@ class HistoryBatch:
     entry_place: Tensor
     entry_gap: Tensor
     entry_rating: Tensor
+
+
+class _UnitRows(torch.autograd.Function):
+    """torch's `normalize`, whose own backward pass makes several times as many passes over the rows."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        scales = torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp_(min=1e-6).reciprocal_()
+        ctx.save_for_backward(units := rows * scales, scales)
+        return units
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Tensor:
+        (units, scales), grad = ctx.saved_tensors, grads[0]
+        along = grad * units
+        return torch.addcmul(grad, units, along.sum(1, keepdim=True), value=-1, out=along).mul_(scales)
+
+
+class _LogSumExp(torch.autograd.Function):
+    """Returns the log-sum-exp of each user's scores for the negatives, without the `masked` ones.
+
+    The gradient by a user's scores is their softmax, so the backward pass is two matrix products alone.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, users: Tensor, negatives: Tensor, masked: tuple[Tensor, Tensor]) -> Tensor:
+        weights = (users @ negatives.T).index_put_(masked, users.new_full((), _MASKED))
+        largest = weights.amax(1, keepdim=True)
+        totals = weights.sub_(largest).exp_().sum(1, keepdim=True)
+        ctx.save_for_backward(users, negatives, weights, totals)
+        return (largest + totals.log())[:, 0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None]:
+        users, negatives, weights, totals = ctx.saved_tensors
+        pull = grads[0][:, None] / totals
+        return (weights @ negatives).mul_(pull), weights.T @ (users * pull), None
 
 
 class HistoryNetwork(nn.Module):
@@ -68,15 +105,20 @@ class HistoryNetwork(nn.Module):
 
         An item without training rows is its text alone.
         """
-        items, table = rows + self.first_item, self.rows(rows) * self.is_seen[rows, None]
-        own = self.column_dropout(table[:, :-1], items) * (
-            self.row_dropout(torch.ones_like(table[:, :1]), items) > 0
-        )
-        vectors = normalize(own + self.text[rows] @ self.from_text, eps=1e-6)
-        return torch.cat([vectors, table[:, -1:] * self.temperature], 1)
+        own, bias = self.rows(rows).split([len(self.transform), 1], 1)
+        is_seen = self.is_seen[rows, None].to(own.dtype)
+        factors = is_seen
+        if self.training:
+            items = rows + self.first_item
+            keeps_row = self.row_dropout(is_seen, items) > 0
+            factors = self.column_dropout.mask(items, own.shape[1:], own.dtype).mul_(keeps_row)
+        vectors = own * factors
+        if self.text.shape[1]:
+            vectors = vectors.addmm_(self.text.index_select(0, rows), self.from_text)
+        return torch.cat([_UnitRows.apply(vectors), bias * is_seen * self.temperature], 1)
 
     def user_vectors(self, items: Tensor, batch: HistoryBatch) -> Tensor:
-        """Return a unit vector for each target's history. [distinct items, dim] -> [targets, dim]"""
+        """Return a unit vector for each target's history. [distinct items, dim + 1] -> [targets, dim]"""
         count, owners = len(batch.targets), batch.entry_target
         logits = (
             self.place_logits.index_select(0, batch.entry_place)
@@ -86,14 +128,14 @@ class HistoryNetwork(nn.Module):
         weights = logits.exp()
         weights = weights / weights.new_zeros(count).index_add(0, owners, weights).index_select(0, owners)
         mean = embedding_bag(batch.entry_item, items, batch.starts, mode="sum", per_sample_weights=weights)
-        mean = self.user_dropout(mean, batch.positions)
-        return normalize(mean + mean @ self.transform.T, eps=1e-6)
+        mean = self.user_dropout(mean[:, :-1], batch.positions)
+        return _UnitRows.apply(torch.addmm(mean, mean, self.transform.T))
 
     def forward(self, batch: HistoryBatch) -> dict[str, Tensor]:
         items = batch.route.carry(self.item_vectors(batch.route.rows))
-        users = self.user_vectors(items[:, :-1].contiguous(), batch)
+        users = self.user_vectors(items, batch)
         users = torch.cat([users, users.new_ones(len(users), 1)], 1) / self.temperature
-        positive = (users * items.index_select(0, batch.targets)).sum(1)
-        negative = users @ items.index_select(0, batch.negatives).T
-        negative = negative.index_put_(batch.masked, negative.new_full((), _MASKED))
-        return {"loss": softplus(negative.logsumexp(1) - positive) @ batch.weights}
+        compared = items.index_select(0, torch.cat([batch.targets, batch.negatives]))
+        targets, negatives = compared.split([len(batch.targets), len(batch.negatives)])
+        lead = _LogSumExp.apply(users, negatives, batch.masked) - (users * targets).sum(1)
+        return {"loss": softplus(lead) @ batch.weights}

@@ -15,9 +15,10 @@ SEARCH_SPACE = {
 def _memory(work: Workload) -> dict[str, Need]:
     settings, workers = work.config.lightgcn, work.workers
     by_columns = work.config.layout == "columns"
-    table = work.table_bytes(-(-settings.dim // workers) if by_columns else settings.dim)
-    # A worker holds the weights, two moments, and three tables for what a step propagates. DDP adds one.
-    tables = (7 if workers > 1 and not by_columns else 6) * table
+    table = work.table_bytes(-(-settings.dim // workers) if by_columns else settings.dim / workers)
+    # A worker holds the weights, two moments, and three tables for what a step propagates. By rows, two of
+    # those have every node, in half as many bytes.
+    tables = 6 * table + (work.table_bytes(settings.dim) if workers > 1 and not by_columns else 0)
     graph = 8 * work.reviews + 40 * work.nodes
     batch = 40 * settings.groups(work.reviews) * (settings.group_size + settings.negatives)
     # The host holds the best weights, and its part of the item vectors for validation.

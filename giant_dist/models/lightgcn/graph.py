@@ -1,5 +1,6 @@
 """The interaction graph, and LightGCN's batches."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,10 @@ from giant_dist.distributed.node_copy import joined_rows
 from giant_dist.distributed.splits import Splits
 from giant_dist.distributed.world import to_device
 from giant_dist.ops.propagation import Adjacency
+
+_ALL = slice(None)
+_NODE_COST_IN_EDGES = 16
+"""What a step spends on a node's own row, in the optimiser and elsewhere."""
 
 
 def choose_edges(splits: Splits, rule: str) -> np.ndarray | None:
@@ -40,7 +45,22 @@ class EdgeBatch:
     positives: Tensor  # [groups, group_size]
     negatives: Tensor  # [groups, negatives]
     weight: float
-    """Turns a sum over these positives into this worker's part of the global batch's mean."""
+    """Turns a sum over these positives into their part of the global batch's mean."""
+    lookup: "Lookup | None" = None
+    """If the nodes are divided among workers, those above are positions among the ones that this brings."""
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Brings the distinct nodes of each worker's batch from the workers that hold them."""
+
+    rows: Tensor
+    """The rows of this worker's shard that are asked for, once for each worker that asks."""
+    answer: Callable[[Tensor], Tensor]
+    """Takes a value for each of `rows`, and returns one for each node that this worker has asked for."""
+    send: Callable[[Tensor], Tensor]
+    """The reverse of `answer`."""
+    workers: int
 
 
 class Graph:
@@ -58,10 +78,22 @@ class Graph:
         linked = self.degrees.nonzero()[:, 0].int()
         self._linked_users, self._linked_items = linked[linked < self.users], linked[linked >= self.users]
 
+    def cuts(self, workers: int) -> np.ndarray:
+        """Return the bounds of ranges of nodes that take about equally long to train."""
+        offsets = self.adjacency.offsets.cpu().numpy()
+        work = offsets + _NODE_COST_IN_EDGES * np.arange(len(offsets))
+        return work.searchsorted(work[-1] * np.arange(workers + 1) // workers)
+
     def draw(
-        self, groups: int, group_size: int, negatives: int, by_user: bool, random: torch.Generator
+        self,
+        groups: int,
+        group_size: int,
+        negatives: int,
+        by_user: bool,
+        random: torch.Generator,
+        part: slice = _ALL,
     ) -> list[Tensor]:
-        """Return the users, positives and negatives of a batch.
+        """Return the users, positives and negatives of a `part` of a batch's groups.
 
         Edges are drawn uniformly, or with `by_user` as one edge of a uniformly drawn user.
         """
@@ -69,7 +101,7 @@ class Graph:
 
         def numbers(below: int, columns: int) -> Tensor:
             drawn = torch.randint(below, (groups, columns), generator=random, device=random.device)
-            return to_device(drawn, offsets.device)
+            return to_device(drawn[part], offsets.device)
 
         if by_user:
             users = self._linked_users[numbers(len(self._linked_users), group_size)].long()

@@ -70,11 +70,11 @@ def ranking_loss(
         )
         to_negatives = _product(weights.mT, users.mul_(pull))
         for rows, part in zip(chunk, (to_users, users.mul_(-push), to_negatives), strict=True):
-            _add_rows(grad, rows.flatten(), part.flatten(0, 1))
+            add_rows(grad, rows.flatten(), part.flatten(0, 1))
     return total, grad
 
 
-def _add_rows(target: Tensor, rows: Tensor, values: Tensor) -> None:
+def add_rows(target: Tensor, rows: Tensor, values: Tensor) -> None:
     if target.is_cpu:
         _add_rows_on_cpu(target.numpy(), rows.numpy(), values.numpy())
     else:

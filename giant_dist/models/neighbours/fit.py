@@ -7,15 +7,16 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from giant_dist.data.ragged import Ragged, offsets_of
 from giant_dist.distributed.snapshots import Block, Snapshot
 from giant_dist.models.context import FitContext, Result
 from giant_dist.models.item_words import read_item_words
 from giant_dist.models.limits import is_ordered
 from giant_dist.models.neighbours.pair_counts import UNIT, count_pairs
+from giant_dist.ops.sparse_rows import largest_of_each_row, largest_of_product
+from giant_dist.ops.threads import map_parts
 
 Rows = Iterable[tuple[int, sparse.csr_matrix]]
-"""One worker's rows of a matrix of similarities, in blocks that each come with their first row's number."""
+"""The largest similarities of one worker's items, in blocks that each come with their first row's number."""
 
 WORDS, WORDS_PER_ITEM, ITEMS_PER_WORD = 20_000, 32, 500
 """Texts are compared by their most telling words, so that the work is linear in the number of items."""
@@ -40,9 +41,7 @@ def _fit(context: FitContext, title: str, similarities: Callable[[FitContext], R
     decay = settings.decay or (0.7 if is_ordered(context.dataset.manifest["counts"]) else 1.0)
 
     def compute() -> Result:
-        blocks = [
-            (first, largest_of_each_row(matrix, settings.count)) for first, matrix in similarities(context)
-        ]
+        blocks = list(similarities(context))
         matrix = sparse.vstack([block for _, block in blocks], format="csr")
         start, total = context.world.prefix_sum(matrix.nnz)
         # The first worker also writes the offsets' leading zero.
@@ -67,22 +66,6 @@ def _fit(context: FitContext, title: str, similarities: Callable[[FitContext], R
     return context.cached(title, asdict(settings), compute)
 
 
-def largest_of_each_row(matrix: sparse.csr_matrix, most: int) -> sparse.csr_matrix:
-    """Return the matrix with the `most` largest values of each row, in the order of their columns."""
-    matrix.sort_indices()
-    rows = Ragged(matrix.indices, matrix.indptr.astype(np.int64))
-    kept = np.ones(matrix.nnz, bool)
-    for row in np.flatnonzero(rows.lengths > most):
-        start, stop = rows.offsets[row : row + 2]
-        values = matrix.data[start:stop]
-        kept[start:stop] = (
-            values > np.partition(values, -most - 1)[-most - 1]
-        )  # Values that tie at the cut all go.
-    return sparse.csr_matrix(
-        (matrix.data[kept], rows.values[kept], offsets_of(kept)[rows.offsets]), matrix.shape
-    )
-
-
 def _co_occurrences(context: FitContext, in_order: bool) -> Iterator[tuple[int, sparse.csr_matrix]]:
     """Yield the pairs' counts, divided by the geometric mean of their items' shrunk counts."""
     splits = context.splits
@@ -91,7 +74,7 @@ def _co_occurrences(context: FitContext, in_order: bool) -> Iterator[tuple[int, 
     for first, counts in count_pairs(splits, histories, context.config.neighbours.window, in_order):
         sources = first + np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
         counts.data = counts.data / (UNIT * norms[sources] * norms[counts.indices])
-        yield first, counts
+        yield first, largest_of_each_row(counts, context.config.neighbours.count)
 
 
 def _text_similarities(context: FitContext) -> Iterator[tuple[int, sparse.csr_matrix]]:
@@ -100,10 +83,9 @@ def _text_similarities(context: FitContext) -> Iterator[tuple[int, sparse.csr_ma
     words = largest_of_each_row(words, WORDS_PER_ITEM)
     items_of_words = largest_of_each_row(words.T.tocsr(), ITEMS_PER_WORD)
     own = context.world.local_slice(context.splits.items)
-    for first in range(own.start, max(own.stop, own.start + 1), _ITEMS_PER_BLOCK):
-        cosines = words[first : min(first + _ITEMS_PER_BLOCK, own.stop)] @ items_of_words
-        cosines.data *= cosines.indices != first + np.repeat(
-            np.arange(cosines.shape[0]), np.diff(cosines.indptr)
-        )
-        cosines.eliminate_zeros()
-        yield first, cosines
+
+    def of_block(first: int) -> tuple[int, sparse.csr_matrix]:
+        rows = words[first : min(first + _ITEMS_PER_BLOCK, own.stop)]
+        return first, largest_of_product(rows, items_of_words, first, context.config.neighbours.count)
+
+    yield from map_parts(of_block, range(own.start, max(own.stop, own.start + 1), _ITEMS_PER_BLOCK))

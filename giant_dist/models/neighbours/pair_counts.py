@@ -14,6 +14,7 @@ from scipy import sparse
 from giant_dist.data.histories import Histories
 from giant_dist.data.interactions import NO_TIME
 from giant_dist.data.ragged import offsets_of
+from giant_dist.distributed.by_item import counting_argsort
 from giant_dist.distributed.splits import Splits
 
 PAIRS_PER_ROUND = 10_000_000
@@ -31,8 +32,8 @@ def count_pairs(
     it is paired with those on both sides, and a pair counts less the more days lie between them.
     """
     world, items = splits.world, histories.items
-    entries = np.argsort(items.values, kind="stable")
     entry_offsets = offsets_of(np.bincount(items.values, minlength=splits.items))
+    entries = counting_argsort(items.values, entry_offsets)
     after = histories.places_from_end.clip(max=window)
     before = (np.arange(len(after)) - np.repeat(items.offsets[:-1], items.lengths)).clip(
         max=0 if in_order else window

@@ -13,12 +13,24 @@ from giant_dist.scoring.rating import FactorRater, interaction
 
 
 @dataclass(frozen=True)
+class Spread:
+    """Takes the values of a worker's rows to the workers that need them, and returns one for each query."""
+
+    carry: Callable[[Tensor], Tensor]
+    query_node: Tensor
+
+    def __call__(self, values: Tensor) -> Tensor:
+        return self.carry(values).index_select(0, self.query_node)
+
+
+@dataclass(frozen=True)
 class PairBatch:
     """Training pairs. Their *queries* are the pairs' users, followed by their items."""
 
+    ragged: ClassVar = ("id_rows",)
+
     id_rows: Tensor  # rows of this worker's ID table
-    spread: Callable[[Tensor], Tensor]
-    """Takes the values of `id_rows` to the workers that need them, and returns [2 * pairs, id_dim]."""
+    spread: Spread  # of `id_rows`
     target: Tensor  # [pairs] the rating less its baseline; NaN for a row without one
     nodes: np.ndarray  # [2 * pairs] the queries
     reviews: np.ndarray  # [pairs] the number of the first review that has a pair's user and text

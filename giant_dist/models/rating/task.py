@@ -14,7 +14,7 @@ from giant_dist.data.interactions import Interactions
 from giant_dist.distributed.shards import Route, RowShards, initial_table
 from giant_dist.models.biases.solver import fit_scale_on_validation
 from giant_dist.models.context import RMSE, FitContext
-from giant_dist.models.rating.head import PairBatch, RatingHead, initial_rows
+from giant_dist.models.rating.head import PairBatch, RatingHead, Spread, initial_rows
 from giant_dist.models.rating.pairs import Pairs
 from giant_dist.scoring.rating import FactorRater
 from giant_dist.storage.arrays import Arrays
@@ -47,7 +47,7 @@ class RatingTask:
         settings, reviews = config.giant, pairs.total
         self.order = RunOrder(reviews, settings.pairs(reviews), settings.run_length, config.seed)
         self.schedule = Schedule(
-            steps=config.limit(settings.steps(self.order.steps_per_epoch)),
+            steps=config.limit(settings.steps(self.order.steps_per_epoch, reviews)),
             validate_every=min(self.order.steps_per_epoch, MAX_STEPS_BETWEEN_VALIDATIONS),
             learning_rate=settings.learning_rate,
             decay=settings.decay,
@@ -57,7 +57,7 @@ class RatingTask:
             seed=config.seed,
             tolerance=1e-9,  # A network that is scaled to 0 ties at every step, and rounding must not choose.
         )
-        epochs = settings.steps(self.order.steps_per_epoch) // self.order.steps_per_epoch
+        epochs = settings.steps(self.order.steps_per_epoch, reviews) // self.order.steps_per_epoch
         self.used_settings = {"giant.batch_size": settings.pairs(reviews), "giant.epochs": epochs}
         self._shards = RowShards(splits.nodes, world)
         self.own = splits.own_nodes
@@ -101,7 +101,7 @@ class RatingTask:
     def _pair_batch(self, rows: np.ndarray, everyone: int, route: Route, query_node: Tensor) -> PairBatch:
         return PairBatch(
             id_rows=route.rows,
-            spread=lambda values: route.carry(values).index_select(0, query_node),
+            spread=Spread(route.carry, query_node),
             target=self.tensor(self._pairs.target[rows]),
             nodes=self._splits.nodes_of(self._pairs.user[rows], self._pairs.item[rows]),
             reviews=self._pairs.duplicate_group[rows],

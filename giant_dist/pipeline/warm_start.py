@@ -1,4 +1,4 @@
-"""What a model keeps so that training can go on from it, and how a later run takes that up.
+"""What a model keeps for a warm start, and how `train --from` loads that.
 
 A stage carries its network's weights, and the arrays that its facts name as `carried`. The manifest's
 `continuation` says where each is stored. A later run numbers their rows as its own data set does, and writes
@@ -15,63 +15,74 @@ import pyarrow as pa
 from giant_dist.data.dataset import Dataset
 from giant_dist.data.ids import UNKNOWN
 from giant_dist.data.ragged import Ragged
+from giant_dist.distributed.shared_files import copy_array
 from giant_dist.distributed.snapshots import Block, Snapshot
 from giant_dist.distributed.world import World
 from giant_dist.models.spec import WEIGHT_PREFIX
 from giant_dist.pipeline.job import Job
 from giant_dist.pipeline.stage_cache import RESULT, TRAINED_WEIGHTS, StageCache
 from giant_dist.preprocess.hashing import hash_strings
-from giant_dist.storage.arrays import save_arrays, save_pieces
+from giant_dist.storage.arrays import load_arrays, save_arrays
 from giant_dist.storage.components import CATALOGUE, WEIGHTS
 from giant_dist.storage.location import Location
 from giant_dist.storage.model_folder import StoredModel
 
 _VOCABULARY, _WORD_HASHES = "vocabulary", "word_hashes"
+_WORD_AXES = {"words": 0, "word_columns": 1}
 _ROWS_PER_BLOCK = 1 << 18
 
 
-def write_carried(context: StageCache, results: Mapping[str, Snapshot], target: Location) -> dict[str, Any]:
+def save_warm_start(context: StageCache, results: Mapping[str, Snapshot], target: Location) -> dict[str, Any]:
     """Store what the model's own `results` lack, and return the manifest's `continuation`."""
-    components, stages, words = {result.folder: name for name, result in results.items()}, {}, 0
+    components, stages, word_count = {result.folder: name for name, result in results.items()}, {}, 0
     for title, folder in context.stages.items():
-        result = Snapshot(folder / RESULT)
-        component = components.get(result.folder)
-        parts = {RESULT: (result, result.facts.get("carried", {}))}
-        if Snapshot.exists(folder / TRAINED_WEIGHTS):
-            weights = Snapshot(folder / TRAINED_WEIGHTS)
-            parts[TRAINED_WEIGHTS] = weights, dict.fromkeys(weights) | weights.facts["numbered_by"]
-        place, stored = component or re.sub(r"\W+", "_", title.lower()), set(result) if component else set()
-        for part, (snapshot, names) in parts.items():
-            for name, numbering in names.items():
-                if (name if part == RESULT else WEIGHT_PREFIX + name) not in stored:
-                    save_pieces(
-                        target / place / WEIGHTS / f"{name}.npy", snapshot.shape(name), snapshot.pieces(name)
-                    )
-                if numbering in ("words", "word_columns"):
-                    words = snapshot.shape(name)[numbering == "word_columns"] - 1
-        if any(names for _, names in parts.values()):
-            stages[title] = {"component": place} | {part: names for part, (_, names) in parts.items()}
-    if words:
-        save_arrays(target / _VOCABULARY / WEIGHTS, {_WORD_HASHES: _word_hashes(context.dataset)[:words]})
+        component, parts = components.get(folder / RESULT), _carried_parts(folder)
+        written = set(results[component]) if component else set()
+        place = component or re.sub(r"\W+", "_", title.lower())
+        for part, numberings in parts.items():
+            snapshot = Snapshot(folder / part)
+            for name, numbering in numberings.items():
+                if (name if part == RESULT else WEIGHT_PREFIX + name) not in written:
+                    copy_array(snapshot, name, target / place / WEIGHTS / f"{name}.npy", context.world)
+                if numbering in _WORD_AXES:
+                    word_count = (
+                        snapshot.shape(name)[_WORD_AXES[numbering]] - 1
+                    )  # The last is for rare words.
+        if any(parts.values()):
+            stages[title] = {"component": place, **parts}
+    if word_count and context.world.is_main:
+        save_arrays(
+            target / _VOCABULARY / WEIGHTS, {_WORD_HASHES: _word_hashes(context.dataset)[:word_count]}
+        )
     return {"choices": dict(sorted(context.choices.items())), "stages": stages}
+
+
+def _carried_parts(stage: Location) -> dict[str, dict[str, Any]]:
+    """Return the arrays that a stage carries in its result and in its weights, each with its numbering."""
+    parts = {RESULT: Snapshot(stage / RESULT).facts.get("carried", {})}
+    if Snapshot.exists(stage / TRAINED_WEIGHTS):
+        weights = Snapshot(stage / TRAINED_WEIGHTS)
+        parts[TRAINED_WEIGHTS] = dict.fromkeys(weights) | weights.facts["numbered_by"]
+    return parts
 
 
 def _word_hashes(dataset: Dataset) -> np.ndarray:
     return hash_strings(pa.array(dataset.vocabulary(), pa.string()))
 
 
-def take_up(model: StoredModel, job: Job, work: Location, world: World) -> dict[str, Location]:
+def load_warm_start(model: StoredModel, job: Job, work: Location, world: World) -> dict[str, Location]:
     """Write the model's carried arrays into `work`, and return each stage's folder by its title."""
-    (manifest, components), weights = model.read_components(), model.read_weights()
+    manifest, weights = model.manifest, model.read_weights()
     word_hashes = weights.get(_VOCABULARY, {}).get(_WORD_HASHES)
-    sources = _source_rows(components[CATALOGUE], word_hashes, job.dataset, job.config.giant.min_word_count)
+    sources = _source_rows(
+        model.read_component(CATALOGUE), word_hashes, job.dataset, job.config.giant.min_word_count
+    )
     folders = {}
     for title, stage in manifest["continuation"]["stages"].items():
         place = stage["component"]
-        arrays, folders[title] = (
-            components.get(place, {}) | weights.get(place, {}),
-            work / f"{work.name}-{place}",
-        )
+        folders[title] = work / f"{work.name}-{place}"
+        served = [name for name in stage[RESULT] if name in manifest["components"].get(place, ())]
+        arrays = load_arrays(model.generation / place, served) | weights.get(place, {})
         for part, fact in ((RESULT, "carried"), (TRAINED_WEIGHTS, "numbered_by")):
             if part in stage:
                 blocks = (
