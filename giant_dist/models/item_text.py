@@ -1,8 +1,8 @@
 """A dense vector for each item's text, by latent semantic analysis of its metadata and training reviews."""
 
 import numpy as np
+from scipy import sparse
 
-from giant_dist.data.hashing import fixed_sample
 from giant_dist.distributed.snapshots import Block, Snapshot
 from giant_dist.distributed.world import World
 from giant_dist.models.context import FitContext, Result
@@ -30,13 +30,12 @@ def fit_item_text(context: FitContext) -> Snapshot | None:
     world, float_type = context.world, context.config.float_type
 
     def compute() -> Result:
-        counts = count_item_words(context.dataset, context.splits, WORDS).astype(float_type)
+        earlier, own = context.earlier, world.local_slice(context.splits.items)
+        counts = count_item_words(context.dataset, context.splits, WORDS, own).astype(float_type, copy=False)
         counts.data = 1 + np.log(counts.data)
 
-        def find_basis() -> np.ndarray:
+        def find_basis(sample: sparse.csr_matrix) -> np.ndarray:
             """Return the map from log counts to vectors, [words, dim], with the inverse frequencies in it."""
-            described = np.flatnonzero(counts.getnnz(1))
-            sample = counts[described[fixed_sample(len(described), SAMPLE_ITEMS)]]
             uses = sample.getnnz(0)
             shared = np.flatnonzero(uses > 1)
             basis = np.zeros((counts.shape[1], min(TEXT_DIM, len(shared), sample.shape[0])), float_type)
@@ -48,10 +47,14 @@ def fit_item_text(context: FitContext) -> Snapshot | None:
                 )
             return basis
 
-        earlier, own = context.earlier, world.local_slice(context.splits.items)
         has_basis = earlier is not None and "basis" in earlier
-        basis = earlier["basis"] if earlier and has_basis else world.from_main(find_basis)
-        vectors, sizes = _unit_rows(counts[own] @ basis), counts[own].getnnz(1)
+        if earlier and has_basis:
+            basis = earlier["basis"]
+        else:
+            described = np.flatnonzero(counts.getnnz(1))
+            sampled = world.gather(counts[described[world.sample(len(described), SAMPLE_ITEMS)]])
+            basis = world.from_main(lambda: find_basis(sparse.vstack(sampled, "csr")))
+        vectors, sizes = _unit_rows(counts @ basis), counts.getnnz(1)
         if earlier and not has_basis:
             earlier_sizes = earlier.read("sizes", own)
             is_kept = np.abs(sizes - earlier_sizes) < NOTABLE_CHANGE * earlier_sizes

@@ -9,6 +9,7 @@ from giant_dist.report.definitions import DEFINITIONS
 from giant_dist.report.headline import headline
 from giant_dist.report.page import write_report
 from giant_dist.report.search_section import search_section
+from giant_dist.serving.from_files import metrics_and_topics, metrics_on_new_data
 from giant_dist.storage.location import Location
 from tests.support import QUICK, awkward_rows, content_rows, train_in_process, write_dataset
 
@@ -114,3 +115,18 @@ def test_a_model_without_text_or_ratings_has_a_report_and_no_other_file_is_repla
     assert "Topics" not in Page(model).text
     with pytest.raises(GiantError, match="never replaced"):
         write_report(Location.of(model), Location.of(model / "config.yaml"))
+
+
+def test_of_a_large_model_in_an_object_store_only_what_is_shown_is_read(
+    shop, shop_model, s3, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("giant_dist.report.page.MOST_FETCHED_BYTES", 1000)
+    Location.of(shop_model).copy_to(remote := s3.bucket / "model")
+    s3.requests.clear()
+    page = write_report(remote, tmp_path / "report.html").read_bytes()
+    assert metrics_and_topics(str(remote)) == metrics_on_new_data(str(remote), str(shop.folder))
+    assert (b"Sample customers" in page, b"disc's area" in page) == (False, True)
+    fetched = {
+        path.rpartition("/")[2] for method, path in s3.requests if method == "GET" and path.endswith(".npy")
+    }
+    assert fetched == {"centroids.npy"}

@@ -21,6 +21,7 @@ import torch
 import torch.distributed as dist
 
 from giant_dist.data.dataset import Dataset
+from giant_dist.distributed import shared_files
 from giant_dist.distributed.world import World
 from giant_dist.errors import GiantError
 from giant_dist.pipeline.configure import build_config
@@ -163,6 +164,7 @@ def scenarios(folder, world):
 
 def work(rank, folder, kind, size):
     torch.set_num_threads(1)
+    shared_files.SMALL_ARRAY_VALUES = 40  # The workers then copy these small models together too.
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     # NCCL lets workers share one GPU if it takes them to be on different hosts.
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback, NCCL_HOSTID=f"host-{rank}")

@@ -79,13 +79,12 @@ def _co_occurrences(context: FitContext, in_order: bool) -> Iterator[tuple[int, 
 
 def _text_similarities(context: FitContext) -> Iterator[tuple[int, sparse.csr_matrix]]:
     """Yield the cosines of the items' TF-IDF rows, as far as their most telling words make them up."""
-    words = read_item_words(context.dataset, context.splits, WORDS)
-    words = largest_of_each_row(words, WORDS_PER_ITEM)
-    items_of_words = largest_of_each_row(words.T.tocsr(), ITEMS_PER_WORD)
-    own = context.world.local_slice(context.splits.items)
+    world, own = context.world, context.world.local_slice(context.splits.items)
+    words = largest_of_each_row(read_item_words(context.dataset, context.splits, WORDS, own), WORDS_PER_ITEM)
+    items_of_words = largest_of_each_row(sparse.vstack(world.gather(words)).T.tocsr(), ITEMS_PER_WORD)
 
     def of_block(first: int) -> tuple[int, sparse.csr_matrix]:
-        rows = words[first : min(first + _ITEMS_PER_BLOCK, own.stop)]
+        rows = words[first - own.start : first - own.start + _ITEMS_PER_BLOCK]
         return first, largest_of_product(rows, items_of_words, first, context.config.neighbours.count)
 
     yield from map_parts(of_block, range(own.start, max(own.stop, own.start + 1), _ITEMS_PER_BLOCK))

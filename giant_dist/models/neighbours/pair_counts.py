@@ -5,7 +5,9 @@ done a few items at a time, so memory does not grow with the number of pairs. Co
 number of workers get the same sums and keep the same neighbours.
 """
 
+import operator
 from collections.abc import Iterator
+from functools import reduce
 
 import numba
 import numpy as np
@@ -13,7 +15,7 @@ from scipy import sparse
 
 from giant_dist.data.histories import Histories
 from giant_dist.data.interactions import NO_TIME
-from giant_dist.data.ragged import offsets_of
+from giant_dist.data.ragged import Ragged, offsets_of
 from giant_dist.distributed.by_item import counting_argsort
 from giant_dist.distributed.splits import Splits
 
@@ -53,9 +55,17 @@ def count_pairs(
             for start, stop in zip(starts, stops, strict=True)
         ]
         sent = [len(part) for part in parts]
-        source, target, count = world.all_to_all_array(np.concatenate(parts), sent, world.announce(sent)).T
+        received = world.announce(sent)
+        arrived = world.all_to_all_array(
+            np.concatenate(parts) if world.size > 1 else parts[0], sent, received
+        )
         first, shape = int(starts[world.rank]), (stops[world.rank] - starts[world.rank], splits.items)
-        yield first, sparse.csr_matrix((count, (source - first, target)), shape)
+        # Each worker's pairs are distinct and in order of their sources, so adding them up needs no sort.
+        of_workers = (
+            Ragged.grouped(target, source - first, shape[0]).matrix(count.copy(), splits.items)
+            for source, target, count in np.split(arrived.T, np.cumsum(received)[:-1], 1)
+        )
+        yield first, reduce(operator.add, of_workers)
 
 
 @numba.njit(cache=True, nogil=True)
