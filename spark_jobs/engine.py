@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from giant_dist.preprocess.executor import Executor
 
-MAX_IN_PROCESS_BYTES = 10**9
+MAX_IN_PROCESS_BYTES = 4 * 10**9
 """Threads are faster than a local Spark at any size, but they hold a whole shuffle in memory."""
 
 _MASTER_SETTING = re.compile(r"(?:--master|spark\.master)[\s=:'\"]+([^\s'\"]+)")

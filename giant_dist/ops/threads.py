@@ -6,11 +6,12 @@ callers.
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 _BLAS = ThreadpoolController().select(user_api="blas")
 # BLAS's thread count belongs to the whole process, and threadpoolctl lets only the thread that lowered it
@@ -43,6 +44,13 @@ def _after_fork() -> None:
 # These hooks have no effect on a fork unless another thread is inside `map_parts`.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Limit every BLAS that is loaded by now to one thread, for the length of the block."""
+    with _LOCK, threadpool_limits(1, "blas"):
+        yield
 
 
 def split_evenly(rows: np.ndarray, most: int) -> list[np.ndarray]:

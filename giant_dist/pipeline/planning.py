@@ -25,11 +25,11 @@ def layouts(config: Config, workers: int) -> list[Config]:
     return [replace(config, layout="rows")]
 
 
-def choose_layout(counts: Counts, config: Config, workers: int, limit: Need, sharing: int = 1) -> Config:
+def choose_layout(counts: Counts, config: Config, workers: int, limit: Need) -> Config:
     """Return `config` with the first layout that fits in `limit`. If none does, the error says what would."""
 
     def peak(choice: Config, size: int) -> Need:
-        return Sizing(counts, choice, size, limit.gpu > 0).peak(sharing)
+        return Sizing(counts, choice, size, limit.gpu > 0).peak()
 
     for choice in layouts(config, workers):
         if peak(choice, workers).fits(limit):
@@ -62,8 +62,10 @@ def report(counts: Counts, config: Config, workers: int) -> str:
     disks = {
         "--out while training": sizing.out_bytes(),
         "the finished model": sizing.model_bytes(),
-        "TMPDIR of the first node": sizing.scratch_bytes(leads=True),
-    } | ({"TMPDIR of any other": sizing.scratch_bytes(leads=False)} if workers > 1 else {})
+        "TMPDIR of a node with all workers": sizing.scratch_bytes(workers),
+    }
+    if workers > 1:
+        disks["TMPDIR of a node with half of them"] = sizing.scratch_bytes(-(-workers // 2))
     return "\n".join(
         [*lines, "Disk, GB", *(f"  {name:<34}{size / GB:>9.1f}" for name, size in disks.items())]
     )

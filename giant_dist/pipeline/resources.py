@@ -41,8 +41,8 @@ def fit_to_workers(counts: Counts, config: Config, world: World) -> Config:
     nodes = world.gather(world.node)
     limits = world.gather(worker_memory(config, world.device, nodes.count(world.node)))
     least = Need(min(each.host for each in limits), min(each.gpu for each in limits))
-    config = choose_layout(counts, config, world.size, least, nodes.count(nodes[0]))
-    needed = Sizing(counts, config, world.size, least.gpu > 0).scratch_bytes(leads=world.node == nodes[0])
+    config = choose_layout(counts, config, world.size, least)
+    needed = Sizing(counts, config, world.size, least.gpu > 0).scratch_bytes(nodes.count(world.node))
     scratch = tempfile.gettempdir()
     for folder, wanted, free in world.gather((scratch, needed, shutil.disk_usage(scratch).free)):
         if wanted > free:

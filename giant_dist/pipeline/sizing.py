@@ -35,28 +35,28 @@ class Sizing:
         tables = self._vectors + self._others + self._rater_tables / 2 if work.workers == 1 else 0
         evaluating = tables + 40 * work.counts["kept"] / work.workers
         needs["Evaluating"] = work.need(evaluating)
-        # The first worker gathers the texts while it still holds what it evaluated with, and then the names.
-        quoting = evaluating + 100 * work.reviews + 0.8 * GB if self._explains else 0
-        histories = 2 * _HISTORY_BYTES_PER_REVIEW * work.reviews / work.workers
-        names = 3 * _NAME_BYTES_PER_NODE * work.nodes
-        needs["Writing the model"] = work.need(max(names + histories + quoting / 3, quoting))
+        # Each worker sorts the texts of its own users, and then gathers its own part of the names.
+        quoting = evaluating + 100 * work.reviews / work.workers + 0.8 * GB if self._explains else 0
+        own_rows = (
+            3 * _NAME_BYTES_PER_NODE * work.nodes + 2 * _HISTORY_BYTES_PER_REVIEW * work.reviews
+        ) / work.workers
+        needs["Writing the model"] = work.need(max(own_rows + quoting / 3, quoting))
         return needs
 
-    def peak(self, sharing: int = 1) -> Need:
-        """The first worker alone writes the model, and may then use the memory of all `sharing` its node."""
-        *needs, writing = self.stages().values()
-        idle = self._work.need(0).host
-        host = max(idle + (writing.host - idle) / sharing, *(need.host for need in needs))
-        return Need(host, max(need.gpu for need in needs))
+    def peak(self) -> Need:
+        needs = self.stages().values()
+        return Need(max(need.host for need in needs), max(need.gpu for need in needs))
 
-    def scratch_bytes(self, leads: bool) -> float:
-        """Return what a node needs in `TMPDIR`. The one that `leads` also holds the review texts."""
+    def scratch_bytes(self, node_workers: int) -> float:
+        """Return what a node with so many of the workers needs in `TMPDIR`."""
         work, size = self._work, 0.0
         if work.workers > 1:
-            size += (28 + _HISTORY_BYTES_PER_REVIEW) * work.reviews + 32 * work.nodes
-            size += self._vectors + self._others + self._rater_tables / 2
+            size += (
+                28 * work.reviews + 32 * work.nodes + self._vectors + self._others + self._rater_tables / 2
+            )
         if self._explains:
-            per_token = 2 + 2 * (_TEXT_BYTES_PER_TOKEN if leads else 1)  # A copy passes through sorted runs.
+            # A node has all the tokens, and its workers' texts, whose copy passes through sorted runs.
+            per_token = 2 + 2 * _TEXT_BYTES_PER_TOKEN * node_workers / work.workers
             size += per_token * work.counts["tokens"] + 32 * work.reviews
         return size
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 from giant_dist.console import say, stage
 from giant_dist.data.ids import UNKNOWN, id_list, pair_ids
 from giant_dist.preprocess.readers.id_files import read_events, read_exclusions, read_ids, read_pairs
-from giant_dist.serving.conditions import NOBODY, Conditions
+from giant_dist.serving.conditions import NOBODY
 from giant_dist.serving.events import Events
 from giant_dist.serving.loaded_model import Lists, LoadedModel
 from giant_dist.serving.recommender import ROWS_PER_CHUNK, Recommender
@@ -48,7 +48,7 @@ def one_list(
     if user_id is not None:
         ids, users = model.catalogue.find_users(id_list(user_id, "user_id"))
     report_request(model, None if user_id is None else ids, conditions)
-    query = model.queries.of_users(users, Conditions.of(model.catalogue, ids, **conditions), lists.repeats)
+    query = model.query(ids, users, lists, conditions)
     table = model.recommend(ids, query, replace(lists, explain_top=lists.explain_top or 0))
     return table, bool(model.scoring.knows(users)[0] or len(query.histories.times))
 

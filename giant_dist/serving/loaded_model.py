@@ -1,6 +1,7 @@
 """A stored model, ready to answer. It turns a `Query` into tables."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -107,6 +108,12 @@ class LoadedModel:
     @classmethod
     def open(cls, folder: Location, method: str | None = None) -> "LoadedModel":
         return read_model(folder, lambda model: cls(model, method))
+
+    def query(self, user_ids: pa.Array, users: np.ndarray, lists: Lists, conditions: dict[str, Any]) -> Query:
+        """Return the users' requests. `conditions` are the caller's events and filters, as it gave them."""
+        return self.queries.of_users(
+            users, Conditions.of(self.catalogue, user_ids, **conditions), lists.repeats
+        )
 
     def recommend(
         self, user_ids: pa.Array, query: Query, lists: Lists, scoring: ScoringModel | None = None

@@ -194,11 +194,7 @@ class Recommender:
         return self._lists(NOBODY, np.array([UNKNOWN]), lists, filters | {"items": item_ids})
 
     def _lists(self, ids: pa.Array, users: np.ndarray, lists: Lists, conditions: dict[str, Any]) -> pa.Table:
-        model = self._model
-        query = model.queries.of_users(
-            users, Conditions.of(model.catalogue, ids, **conditions), lists.repeats
-        )
-        return model.recommend(ids, query, lists)
+        return self._model.recommend(ids, self._model.query(ids, users, lists, conditions), lists)
 
     def similar_table(self, item_id: str | int | Ids, k: int = 10, **filters: Any) -> pa.Table:
         """Return what `similar` does, as an Arrow table."""

@@ -120,7 +120,7 @@ items:
         headGroupSpec:
           serviceType: ClusterIP
           rayStartParams: *no-work
-          # Every node keeps a copy of the model in TMPDIR, the head too.
+          # Every node keeps a copy of the model and of the search index in TMPDIR, the head too.
           template: &cpu-node
             spec:
               <<: *pod
@@ -129,7 +129,7 @@ items:
                 - <<: *node
                   image: *cpu-image
                   resources:
-                    limits: {cpu: 30, memory: 220Gi, ephemeral-storage: 400Gi}
+                    limits: {cpu: 30, memory: 220Gi, ephemeral-storage: 500Gi}
         workerGroupSpecs:
           - groupName: cpu
             replicas: &cpu-nodes 4

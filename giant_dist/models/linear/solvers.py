@@ -6,6 +6,7 @@ Data. All need only the rows' Gram matrix, [items, items].
 """
 
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 from scipy import linalg, sparse
@@ -13,8 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 from giant_dist.distributed.world import ALONE, World
+from giant_dist.ops.threads import one_blas_thread
 
 _BLOCK = 2048
+_ITEMS_FOR_THREADS = 4000
+"""On a smaller matrix LAPACK's threads mostly spin, waiting for each other, which a busy machine punishes."""
 
 
 def dense_gram(rows: sparse.csr_matrix) -> np.ndarray:
@@ -37,7 +41,8 @@ def ease(gram: np.ndarray, l2: float, neighbours: int) -> sparse.csr_matrix:
     """Solve a ridge regression with a zero diagonal. An item keeps its `neighbours` largest weights."""
     regular = gram.copy()
     regular[np.diag_indices_from(gram)] += l2
-    weights = linalg.inv(regular, overwrite_a=True, check_finite=False)
+    with one_blas_thread() if len(gram) < _ITEMS_FOR_THREADS else nullcontext():
+        weights = linalg.inv(regular, overwrite_a=True, check_finite=False)
     weights /= -weights.diagonal()
     np.fill_diagonal(weights, 0)
     blocks = (weights[start : start + _BLOCK] for start in range(0, len(weights), _BLOCK))
