@@ -18,8 +18,7 @@ from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.ragged import Ragged, pair_key
 from giant_dist.preprocess.synthetic import Corpus
 from giant_dist.scoring.model import ScoringModel
-from giant_dist.serving.batch import INDEX_SAMPLE_USERS
-from giant_dist.serving.index import build_index, with_index
+from giant_dist.serving.index import SAMPLE_REQUESTS, build_index, with_index
 from giant_dist.serving.loaded_model import Lists, LoadedModel
 from giant_dist.storage.location import Location
 
@@ -61,7 +60,7 @@ def main(folder: str, users: int = 40_000, exact_users: int = 4000) -> None:
     model = LoadedModel.open(Location.of(folder))
     everyone, started = len(model.users), time.perf_counter()
     index, recall = build_index(
-        model.scoring, model.queries.of_users(fixed_sample(everyone, INDEX_SAMPLE_USERS)), K, 1
+        model.scoring, model.queries.of_users(fixed_sample(everyone, SAMPLE_REQUESTS)), K, 1
     )
     building, indexed = time.perf_counter() - started, with_index(model.scoring, index)
     show(

@@ -14,7 +14,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from giant_dist.interrupts import interrupted
 from giant_dist.training.tracker import Tracker
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.5
 
 
 def _new_queue() -> Queue:

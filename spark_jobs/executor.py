@@ -11,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -36,7 +35,7 @@ class SparkExecutor(Executor):
         self.session = session
         self._keys: dict[int, list[int]] = {}
 
-    @cached_property
+    @property
     def cores(self) -> int:
         """Spark cuts a range into as many partitions as it has cores. Spark Connect has no other count."""
         return len(

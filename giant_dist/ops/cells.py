@@ -7,7 +7,6 @@ the users of a batch are grouped by cell, so that each cell is one matrix produc
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.ragged import Ragged, offsets_of
@@ -96,6 +95,8 @@ def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 def _means(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """Return the mean of each cell that has points."""
-    members = sparse.csr_matrix((np.ones(len(cells), points.dtype), (cells, np.arange(len(cells)))))
-    sizes = members.getnnz(1)
+    sizes = np.bincount(cells)
+    members = Ragged(np.argsort(cells, kind="stable"), offsets_of(sizes)).matrix(
+        np.ones(len(cells), points.dtype), len(cells)
+    )
     return (members @ points)[sizes > 0] / sizes[sizes > 0, None].astype(points.dtype)

@@ -30,6 +30,7 @@ from giant_dist.storage.components import CATALOGUE, EXPLANATIONS, FORGOTTEN, IN
 from giant_dist.storage.folder import Manifest
 from giant_dist.storage.location import Location
 from giant_dist.storage.model_folder import CONFIG, CURVES, METRICS
+from giant_dist.training.tracker import Tracker
 
 OwnRows = dict[str, np.ndarray | Ragged]
 
@@ -37,6 +38,7 @@ OwnRows = dict[str, np.ndarray | Ragged]
 def write_trained(
     target: Location,
     context: StageCache,
+    tracker: Tracker,
     model: FittedModel,
     metrics: dict[str, Any],
     curves: dict[str, Any],
@@ -47,7 +49,7 @@ def write_trained(
 
     `explanations` are built unless they are at hand.
     """
-    context.tracker.begin("Writing the model")
+    tracker.begin("Writing the model")
     inspection = Inspection(context, model)
     explanations = explanations or inspection.explanations()
     facts = _facts(context, model) | {"mean_prediction": inspection.mean_prediction(), "used_settings": used}
@@ -70,7 +72,7 @@ def write_trained(
     (target / CONFIG).write_bytes(context.job.config.to_yaml().encode())
     (target / METRICS).write_json(metrics | {"topics": topics})
     (target / CURVES).write_json(curves | context.curves)
-    context.tracker.end("")
+    tracker.end("")
     return facts
 
 

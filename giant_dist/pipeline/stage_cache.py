@@ -3,6 +3,7 @@
 A stage hands its result on through storage: each worker writes its part, and later reads what it needs.
 """
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,6 +87,7 @@ class StageCache(FitContext):
     def release(self) -> None:
         """Let go of the rows and of all that was made from them, before the next pass reads its own."""
         vars(self).clear()
+        gc.collect()  # The splits refer to themselves, and would otherwise stay through the next pass.
         release_freed_memory()
 
     def cached(self, title: str, settings: object, compute: Callable[[], Result]) -> Snapshot:

@@ -67,7 +67,7 @@ def train_model(
         model = fit_components(context)
         tracker.end("")
 
-    return write_trained(target, context, model, metrics, curves, used, explanations)
+    return write_trained(target, context, tracker, model, metrics, curves, used, explanations)
 
 
 def fit_components(context: StageCache) -> FittedModel:

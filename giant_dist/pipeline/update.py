@@ -47,6 +47,6 @@ def update_model(target: Location, job: Job, world: World, tracker: Tracker) -> 
         metrics["clusters"] = {
             name: each for name, each in clusters.items() if name not in _MEASURED_ON_VALIDATION
         }
-    facts = write_trained(target, context, model, metrics, context.curves, earlier["used_settings"])
+    facts = write_trained(target, context, tracker, model, metrics, context.curves, earlier["used_settings"])
     start.model.check_not_swapped()
     return facts

@@ -17,7 +17,15 @@ from giant_dist.data.ragged import Ragged
 from giant_dist.ops.cells import CellIndex
 from giant_dist.scoring.interfaces import VectorRetriever
 from giant_dist.serving.conditions import Conditions
-from giant_dist.serving.index import WORTHWHILE_FRACTION, Index, build_index, searched_vectors, with_index
+from giant_dist.serving.index import (
+    SAMPLE_REQUESTS,
+    WORTHWHILE_FRACTION,
+    Index,
+    build_index,
+    is_large,
+    searched_vectors,
+    with_index,
+)
 from giant_dist.serving.loaded_model import Lists, LoadedModel
 from giant_dist.storage.arrays import Arrays, load_arrays, save_arrays
 from giant_dist.storage.large_files import fetch_folder
@@ -26,9 +34,6 @@ from giant_dist.storage.model_folder import StoredModel
 from giant_dist.storage.results import MARK, Result, part_name
 
 ROWS_PER_PART = 200_000
-EXACT_ITEMS, EXACT_SCORES = 100_000, 10**10
-"""Past both this many items and this many scores in all, an index is worth building."""
-INDEX_SAMPLE_USERS = 1000
 _QUERY, _INDEX, _READY = "query", "index", "ready.json"
 
 SearchKind = Literal["auto", "exact", "approximate", "gpu"]
@@ -125,7 +130,7 @@ def _prepare(batch: Batch, model: LoadedModel, query: Arrays, search: SearchKind
     folder.delete()
     save_arrays(folder, query | {"size": np.array([batch.users])})  # An object store has no empty folders.
     items = len(model.items if candidates is None else candidates)
-    large = items > EXACT_ITEMS and items * batch.users > EXACT_SCORES
+    large = is_large(batch.users, items)
     if isinstance(model.scoring.retriever, VectorRetriever) and (
         search == "approximate" or (search == "auto" and large)
     ):
@@ -133,7 +138,7 @@ def _prepare(batch: Batch, model: LoadedModel, query: Arrays, search: SearchKind
             progress.note = "none is both accurate and faster, so the search is exact"
             most_fraction, k = WORTHWHILE_FRACTION if search == "auto" else 1, batch.lists.k
             sample = model.queries.of_users(
-                fixed_sample(len(model.users), INDEX_SAMPLE_USERS), Conditions(candidates)
+                fixed_sample(len(model.users), SAMPLE_REQUESTS), Conditions(candidates)
             )
             if built := build_index(model.scoring, sample, k, most_fraction):
                 save_arrays(folder / _INDEX, built[0].arrays())

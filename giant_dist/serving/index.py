@@ -12,6 +12,8 @@ from giant_dist.scoring.interfaces import Candidates, VectorRetriever
 from giant_dist.scoring.model import ScoringModel
 from giant_dist.scoring.query import Query
 
+EXACT_ITEMS, EXACT_SCORES = 100_000, 10**10
+SAMPLE_REQUESTS = 1000
 WANTED_RECALL = 0.98
 WORTHWHILE_FRACTION = 1 / 4
 """An index pays only if a user visits fewer of its cells."""
@@ -43,6 +45,11 @@ class IndexedRetriever:
 
     def score(self, query: Query, items: np.ndarray) -> np.ndarray:
         return self.exact.score(query, items)
+
+
+def is_large(requests: int, items: int) -> bool:
+    """Return whether an index is worth building, for so many requests among so many items."""
+    return items > EXACT_ITEMS and requests * items > EXACT_SCORES
 
 
 def searched_vectors(scoring: ScoringModel, candidates: np.ndarray | None) -> np.ndarray | None:

@@ -86,7 +86,7 @@ class LoadedModel:
         similarity = SimilarityReranker(
             load_retrievers(manifest["ranking"], components), self.scoring.item_reviews
         )
-        self._similarity = replace(self.scoring, reranker=similarity)
+        self.similarity = replace(self.scoring, reranker=similarity)
         self.scale = RatingScale(**manifest["scale"])
         self.queries = Queries(
             Histories.of_arrays(interactions),
@@ -136,9 +136,13 @@ class LoadedModel:
         columns["score"] = scores[rows, ranks]
         return pa.table(columns | self._reason_columns(explained, reasons[rows, ranks], has_history))
 
-    def similar(self, items: np.ndarray, k: int, conditions: Conditions) -> pa.Table:
-        """Return the best `k` items for the page of each of `items`."""
-        best, scores = self._similarity.rank(self.queries.of_items(items, conditions), Lists.of(k).k)
+    def similar(
+        self, items: np.ndarray, k: int, conditions: Conditions, scoring: ScoringModel | None = None
+    ) -> pa.Table:
+        """Return the best `k` items for the page of each of `items`. `scoring` replaces `similarity`."""
+        best, scores = (scoring or self.similarity).rank(
+            self.queries.of_items(items, conditions), Lists.of(k).k
+        )
         rows, ranks = np.nonzero(best >= 0)
         return pa.table(
             {

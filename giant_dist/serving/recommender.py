@@ -9,8 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.ids import UNKNOWN, id_list, pair_ids
 from giant_dist.errors import GiantError, UnknownItemError
+from giant_dist.serving import index
 from giant_dist.serving.conditions import NOBODY, Conditions
 from giant_dist.serving.loaded_model import Lists, LoadedModel
 from giant_dist.storage.location import Location
@@ -204,10 +206,16 @@ class Recommender:
         return self._model.similar(items, k, self._filters(**filters))
 
     def similar_all(self, k: int = 10, **filters: Any) -> Iterator[pa.Table]:
-        """Yield every item's similar items, as Arrow tables of bounded size."""
-        conditions, count = self._filters(**filters), len(self._model.items)
-        for start in range(0, count, size := ROWS_PER_CHUNK // Lists.of(k).k):
-            yield self._model.similar(np.arange(start, min(start + size, count)), k, conditions)
+        """Yield every item's similar items, in tables of bounded size. A large catalogue gets an index."""
+        model, conditions, size = self._model, self._filters(**filters), ROWS_PER_CHUNK // Lists.of(k).k
+        count, scoring = len(model.items), model.similarity
+        sample = model.queries.of_items(fixed_sample(count, index.SAMPLE_REQUESTS), conditions)
+        if index.is_large(count, count if sample.candidates is None else len(sample.candidates)) and (
+            built := index.build_index(scoring, sample, k, index.WORTHWHILE_FRACTION)
+        ):
+            scoring = index.with_index(scoring, built[0])
+        for start in range(0, count, size):
+            yield model.similar(np.arange(start, min(start + size, count)), k, conditions, scoring)
 
     def _filters(self, candidates: Any = None, exclude: Any = None, categories: Any = None) -> Conditions:
         return Conditions.of(self._model.catalogue, NOBODY, None, candidates, exclude, categories)

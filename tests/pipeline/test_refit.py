@@ -1,6 +1,7 @@
 """The delivered model knows every row, and no figure comes from rows that the scored weights have seen."""
 
 import json
+import weakref
 from collections import Counter
 
 import numpy as np
@@ -10,10 +11,12 @@ from giant_dist import Recommender
 from giant_dist.data.ragged import Ragged
 from giant_dist.distributed.splits import read_splits
 from giant_dist.models.item_words import read_item_words
+from giant_dist.pipeline.stages import next_pass
 from giant_dist.serving.from_files import metrics_on_new_data
 from tests.support import (
     QUICK,
     arrays_of,
+    context_of,
     event_rows,
     files_of,
     split_dataset,
@@ -125,3 +128,10 @@ def test_the_refit_goes_on_from_the_fitted_weights_and_learns_the_newest_users(s
         [curves["lightgcn"][at]["train_loss"] for at in (0, -1)]
     )
     assert Recommender.load(model).recommend("late", 5).item_id.str.startswith("coffee").all()
+
+
+def test_a_pass_lets_go_of_its_rows_before_the_next_one_reads_its_own(shop, tmp_path):
+    context = context_of(shop, tmp_path)
+    rows = weakref.ref(context.splits.rated_rows)
+    next_pass(context, "valid", context.tracker)
+    assert rows() is None

@@ -8,6 +8,7 @@ import pytest
 
 from giant_dist import GiantError, Recommender
 from giant_dist.data.ragged import Ragged, offsets_of
+from giant_dist.ops.cells import CellIndex
 from giant_dist.scoring.model import ScoringModel
 from giant_dist.scoring.reranker import ExactScoreReranker
 from giant_dist.scoring.retrievers import EmbeddingRetriever
@@ -131,3 +132,15 @@ def test_an_approximate_job_says_so_in_its_result(shop, tmp_path):
     table = pq.read_table(tmp_path / "out")
     assert float(json.loads(table.schema.metadata[b"search"])["recall"]) > 0.95
     assert len(table) == 5 * len(Recommender.load(model))
+
+
+def test_all_similar_items_of_a_large_catalogue_come_through_an_index(shop_model, monkeypatch):
+    model = Recommender.load(shop_model)
+    exact = pa.concat_tables(model.similar_all(5)).to_pylist()
+    for name, value in {"EXACT_ITEMS": 0, "EXACT_SCORES": 0, "WORTHWHILE_FRACTION": 1}.items():
+        monkeypatch.setattr(f"giant_dist.serving.index.{name}", value)
+    searches, search = [], CellIndex.top_k
+    monkeypatch.setattr(CellIndex, "top_k", lambda *given: searches.append(len(given[1])) or search(*given))
+    found = pa.concat_tables(model.similar_all(5)).to_pylist()
+    assert searches[-1] == len(exact) // 5
+    assert np.mean([row in found for row in exact]) > 0.9

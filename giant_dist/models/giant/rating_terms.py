@@ -18,6 +18,7 @@ from giant_dist.models.context import FitContext
 from giant_dist.models.giant.task import GiantTask
 from giant_dist.models.giant.tastes import Traits, fit_tastes
 from giant_dist.models.rating.fit import choose_scale
+from giant_dist.models.rating.task import chunks
 from giant_dist.storage.arrays import Arrays
 
 TEXT_PENALTY, MOST_WEIGHT = 20.0, 20
@@ -72,9 +73,13 @@ def _rating_counts(splits: Splits) -> tuple[np.ndarray, np.ndarray]:
 
 def _bias_from_text(text: np.ndarray, bias: np.ndarray, ratings: np.ndarray, world: World) -> np.ndarray:
     """Return a bias for each node without ratings, from a ridge regression of the others' biases on text."""
-    weighted = text.T * ratings.clip(max=MOST_WEIGHT)
-    gram = world.sum(weighted @ text) + TEXT_PENALTY * np.eye(text.shape[1])
-    return (text @ np.linalg.solve(gram, world.sum(weighted @ bias))) * (ratings == 0)
+    gram, moments = np.zeros((text.shape[1],) * 2), np.zeros(text.shape[1])
+    for part in chunks(len(text)):  # A copy of all rows in float64 would be the stage's peak of memory.
+        weighted = text[part].T * ratings[part].clip(max=MOST_WEIGHT)
+        gram += weighted @ text[part]
+        moments += weighted @ bias[part]
+    weights = np.linalg.solve(world.sum(gram) + TEXT_PENALTY * np.eye(len(gram)), world.sum(moments))
+    return np.concatenate([text[part] @ weights for part in chunks(len(text))]) * (ratings == 0)
 
 
 def _scales(task: GiantTask, valid: Arrays) -> list[float]:

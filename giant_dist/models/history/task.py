@@ -153,10 +153,10 @@ class HistoryTask:
     @torch.no_grad()
     def item_vectors(self) -> np.ndarray:
         """Return the served vectors of this worker's items. The model must be in eval mode."""
-        rows = torch.arange(self.own.stop - self.own.start, device=self._world.device)
-        return np.concatenate(
-            [self.model.item_vectors(part).cpu().numpy() for part in rows.split(_ITEMS_PER_CHUNK)]
-        )
+        vectors = torch.empty_like(self.model.rows.weight, device="cpu")
+        for rows in torch.arange(len(vectors), device=self._world.device).split(_ITEMS_PER_CHUNK):
+            vectors[rows.cpu()] = self.model.item_vectors(rows).cpu()
+        return vectors.numpy()
 
     def small_arrays(self) -> Arrays:
         """Return all that the retriever needs but the item vectors."""

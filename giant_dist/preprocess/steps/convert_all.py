@@ -10,6 +10,8 @@ from giant_dist.preprocess.readers.tables import PartitionedTable
 from giant_dist.preprocess.steps.convert import Conversion, Problem
 
 _LEAST_PIECES = 4
+_MOST_SHARES = 1.5
+"""A huge file stays one task unless it is this many times one core's share of all the bytes."""
 
 
 def convert_all(executor: Executor, pending: list[Conversion]) -> Iterator[tuple[Conversion, Problem | None]]:
@@ -27,8 +29,9 @@ def convert_all(executor: Executor, pending: list[Conversion]) -> Iterator[tuple
             files.append(conversion)
     if not files:
         return
-    total = sum(each.input_bytes for each in files)
-    tasks = [(each, _is_huge(each) and each.input_bytes * executor.cores > 1.5 * total) for each in files]
+    huge = [each for each in files if _is_huge(each)]
+    fair_share = sum(each.input_bytes for each in files) / executor.cores if huge else 0
+    tasks = [(each, each in huge and each.input_bytes > _MOST_SHARES * fair_share) for each in files]
     results = executor.map(lambda task: task[0].unpack() if task[1] else task[0].run(), tasks).collect()
     unpacked = []
     for conversion, result in zip(files, results, strict=True):
