@@ -34,9 +34,9 @@ class Sizing:
         # A lone worker reads the served tables into memory. Several workers map one copy on each node.
         tables = self._vectors + self._others + self._rater_tables / 2 if work.workers == 1 else 0
         evaluating = tables + 40 * work.counts["kept"] / work.workers
-        needs["Evaluating"] = work.need(evaluating)
         # Each worker sorts the texts of its own users, and then gathers its own part of the names.
         quoting = evaluating + 100 * work.reviews / work.workers + 0.8 * GB if self._explains else 0
+        needs["Evaluating"] = work.need(max(evaluating, quoting))
         own_rows = (
             3 * _NAME_BYTES_PER_NODE * work.nodes + 2 * _HISTORY_BYTES_PER_REVIEW * work.reviews
         ) / work.workers

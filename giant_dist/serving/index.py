@@ -90,3 +90,10 @@ def build_index(
         if index.probes > most_fraction * cells:
             return None
     return index, recall(*checking)
+
+
+def indexed_if_large(scoring: ScoringModel, sample: Query, requests: int, k: int) -> ScoringModel:
+    """Return the model for so many requests like the `sample`'s, with an index if one pays."""
+    items = len(scoring.item_reviews if sample.candidates is None else sample.candidates)
+    built = build_index(scoring, sample, k, WORTHWHILE_FRACTION) if is_large(requests, items) else None
+    return with_index(scoring, built[0]) if built else scoring

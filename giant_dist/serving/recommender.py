@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from giant_dist.data.hashing import fixed_sample
 from giant_dist.data.ids import UNKNOWN, id_list, pair_ids
 from giant_dist.errors import GiantError, UnknownItemError
-from giant_dist.serving import index
 from giant_dist.serving.conditions import NOBODY, Conditions
+from giant_dist.serving.index import SAMPLE_REQUESTS, indexed_if_large
 from giant_dist.serving.loaded_model import Lists, LoadedModel
 from giant_dist.storage.location import Location
 from giant_dist.storage.model_folder import METRICS
@@ -208,12 +208,9 @@ class Recommender:
     def similar_all(self, k: int = 10, **filters: Any) -> Iterator[pa.Table]:
         """Yield every item's similar items, in tables of bounded size. A large catalogue gets an index."""
         model, conditions, size = self._model, self._filters(**filters), ROWS_PER_CHUNK // Lists.of(k).k
-        count, scoring = len(model.items), model.similarity
-        sample = model.queries.of_items(fixed_sample(count, index.SAMPLE_REQUESTS), conditions)
-        if index.is_large(count, count if sample.candidates is None else len(sample.candidates)) and (
-            built := index.build_index(scoring, sample, k, index.WORTHWHILE_FRACTION)
-        ):
-            scoring = index.with_index(scoring, built[0])
+        count = len(model.items)
+        sample = model.queries.of_items(fixed_sample(count, SAMPLE_REQUESTS), conditions)
+        scoring = indexed_if_large(model.similarity, sample, count, k)
         for start in range(0, count, size):
             yield model.similar(np.arange(start, min(start + size, count)), k, conditions, scoring)
 
@@ -223,12 +220,14 @@ class Recommender:
     def recommend_all(
         self, k: int = 10, explain: bool = True, repeats: bool | None = None
     ) -> Iterator[pa.Table]:
-        """Yield every user's recommendations, as Arrow tables of bounded size."""
+        """Yield every user's recommendations, in tables of bounded size. A large catalogue gets an index."""
         model, lists = self._model, Lists.of(k, explained=explain)
+        sample = model.queries.of_users(fixed_sample(len(self), SAMPLE_REQUESTS), repeats=repeats)
+        scoring = indexed_if_large(model.scoring, sample, len(self), k)
         for start in range(0, len(self), size := ROWS_PER_CHUNK // k):
             users = np.arange(start, min(start + size, len(self)))
             yield model.recommend(
-                model.users.texts(users), model.queries.of_users(users, repeats=repeats), lists
+                model.users.texts(users), model.queries.of_users(users, repeats=repeats), lists, scoring
             )
 
     def predict_table(self, pairs: Any, explain: bool = False, parts: bool = False) -> pa.Table:
