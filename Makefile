@@ -46,10 +46,13 @@ test-oldest-ray: $(OLDEST_VENV)/installed
 	OMP_NUM_THREADS=1 $(OLDEST_VENV)/bin/python -m pytest tests/ray_jobs tests/serving/test_batch.py \
 		tests/serving/test_replacement.py
 
-# PySpark holds Spark itself, and comes first on the path of the driver and of the executors.
+# PySpark holds Spark itself, and comes first on the path of the driver and of the executors. Its own
+# cloudpickle is too old for this Python, and is replaced as docs/data.md says.
 test-oldest-spark: install
 	test -d $(OLDEST_SPARK) || $(BIN)/pip install --quiet --target $(OLDEST_SPARK) 'pyspark==3.5.*'
-	$(WITH_JAVA) PYTHONPATH=$(abspath $(OLDEST_SPARK)) $(BIN)/pytest tests/spark_jobs/test_executor.py
+	echo 'from cloudpickle import dumps, loads' > $(OLDEST_SPARK)/pyspark/cloudpickle/__init__.py
+	$(WITH_JAVA) PATH=$(abspath $(BIN)):$$PATH PYTHONPATH=$(abspath $(OLDEST_SPARK)) \
+		$(BIN)/pytest tests/spark_jobs/test_executor.py
 
 lint: install
 	$(BIN)/ruff check .

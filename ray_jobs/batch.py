@@ -129,6 +129,7 @@ def write_on_ray(
                 fn_constructor_args=(batch, copies, cores),
                 num_cpus=cores,
                 num_gpus=1,
+                batch_size=1,
                 compute=ray.data.ActorPoolStrategy(min_size=1, max_size=gpus),
             )
         else:

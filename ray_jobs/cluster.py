@@ -1,5 +1,6 @@
 """Joins the user's Ray cluster, or starts a private one that stays on loopback."""
 
+import gc
 import logging
 import os
 import secrets
@@ -142,6 +143,8 @@ def _private_ray(workers: int, scratch: str) -> Iterator[None]:
                 )
             yield
         finally:
+            # If another thread collects a handle of Ray's while Ray is shutting down, Ray ends the process.
+            gc.collect()
             with keeping_handler(signal.SIGTERM):
                 ray.shutdown()
 

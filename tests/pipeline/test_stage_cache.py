@@ -52,6 +52,7 @@ COMPUTED_AFTER = {
     "explanation_sample=5": set(),
     "device=cpu": set(),
     "layout=columns": set(),
+    "cuda_graphs=true": set(),
     "memory_gb=100": set(),
     "checkpoint_seconds=7": set(),
 }
