@@ -274,8 +274,8 @@ def test_full_float32_runs_agree_within_the_spread_between_seeds(runs, alone):
 
 @three_workers
 def test_three_workers_resume_bit_for_bit_on_the_cpu(runs):
-    assert_same_model(runs / "ddp-3", runs / "resumed")
-    resumed, unbroken = files_of(runs / "resumed"), files_of(runs / "ddp-3")
+    assert_same_model(runs / "rows-3", runs / "resumed")
+    resumed, unbroken = files_of(runs / "resumed"), files_of(runs / "rows-3")
     differing = {name for name in unbroken if resumed[name] != unbroken[name]}
     assert differing == {"config.yaml"} or runs.name.startswith("cuda")
 
@@ -283,7 +283,7 @@ def test_three_workers_resume_bit_for_bit_on_the_cpu(runs):
 @three_workers
 def test_a_run_goes_on_with_fewer_workers_and_in_another_layout(runs, alone):
     train(runs, "moved", World(torch.device(alone[1])), "awkward", *BROKEN)
-    assert_same_model(runs / "ddp-1", runs / "moved")
+    assert_same_model(runs / "rows-1", runs / "moved")
 
 
 @three_workers
