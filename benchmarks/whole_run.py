@@ -37,12 +37,16 @@ class PeakMemory:
 
     def _watch(self) -> None:
         while not time.sleep(1):
-            with suppress(psutil.NoSuchProcess):
-                sizes = [each.memory_info() for each in psutil.Process().children(recursive=True)]
-                self._peak = max(self._peak, sum(size.rss - size.shared for size in sizes))
+            self._sample()
+
+    def _sample(self) -> None:
+        with suppress(psutil.NoSuchProcess):
+            sizes = [each.memory_info() for each in psutil.Process().children(recursive=True)]
+            self._peak = max(self._peak, sum(size.rss - size.shared for size in sizes))
 
     def take(self) -> float:
         """Return the peak since the last call, in GB."""
+        self._sample()
         peak, self._peak = self._peak, 0
         return peak / GB
 

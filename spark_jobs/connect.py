@@ -6,18 +6,17 @@ from contextlib import contextmanager
 from pyspark.sql import SparkSession
 
 from giant_dist.errors import GiantError
-from spark_jobs.engine import Engine
 from spark_jobs.failures import naming_failures
 
 
 @contextmanager
-def remote_session(engine: Engine) -> Iterator[SparkSession]:
+def remote_session(address: str, memory: str | None) -> Iterator[SparkSession]:
     """Yield a session of its own on the server, which ends with the block."""
-    if engine.memory:
+    if memory:
         raise GiantError("a Spark Connect server has its memory already: leave out --memory")
     with naming_failures():
         try:
-            session = SparkSession.builder.remote(engine.remote).create()
+            session = SparkSession.builder.remote(address).create()
         except ImportError:
             raise GiantError("Spark Connect needs more packages: pip install 'giant-dist[connect]'") from None
         try:

@@ -45,7 +45,7 @@ class Engine:
         if self.remote:
             from spark_jobs.connect import remote_session
 
-            return remote_session(self)
+            return remote_session(self.remote, self.memory)
         from spark_jobs.session import spark_session
 
         return spark_session(self)

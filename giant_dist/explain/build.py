@@ -51,12 +51,14 @@ class Explanations:
         self._own_items, self._by_item = by_item.own, by_item.move(splits.review_numbers()[has_text])
 
         usable = has_text & splits.train.is_rated
-        classes = [
+        liked, disliked, not_liked = [
             self._sample_texts(usable & chosen)
             for chosen in (self._liked > 0, self._liked < 0, self._liked <= 0)
         ]
         of_words = _word_arrays(context, words, topics, topic_count, word_vectors)
-        self.shared: Arrays = fit_sentiment(*classes, words) | of_words if world.is_main else {}
+        self.shared: Arrays = (
+            fit_sentiment(liked, disliked, not_liked, words) | of_words if world.is_main else {}
+        )
         """The arrays that belong to no review. Only the first worker has them."""
 
     @property

@@ -69,7 +69,7 @@ class CellIndex:
                 visitors = Ragged.grouped(
                     rows.repeat(cells.shape[1])[order], cells.ravel()[order], len(self.centres)
                 )
-                for cell in np.flatnonzero(visitors.lengths):
+                for cell in np.flatnonzero(visitors.lengths).tolist():
                     items, vectors = (
                         self.items[cell],
                         self.vectors[slice(*self.items.offsets[cell : cell + 2])],

@@ -22,8 +22,9 @@ def update_rows(
         values = values[first]
     step_size, spread = learning_rate / (1 - BETAS[0] ** number), (1 - BETAS[1] ** number) ** -0.5
     factors = np.array([l2, 1 - BETAS[0], 1 - BETAS[1], step_size, spread, EPSILON], values.dtype)
+    table, firsts, seconds = (each.detach().numpy() for each in state)
     with torch_threads():
-        _update(*(each.detach().numpy() for each in state), distinct, values, factors)
+        _update(table, firsts, seconds, distinct, values, factors)
 
 
 @numba.njit(cache=True, nogil=True, parallel=True, error_model="numpy")

@@ -12,8 +12,7 @@ def largest_of_each_row(matrix: sparse.csr_matrix, most: int) -> sparse.csr_matr
 
     Values that tie at the cut all go.
     """
-    rows = matrix.data, matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
-    return _matrix(*_largest(*rows, most), matrix.shape)
+    return _matrix(*_largest(*_parts(matrix), most), matrix.shape)
 
 
 def largest_of_product(
@@ -23,13 +22,13 @@ def largest_of_product(
 
     `left` has the rows of a square product from `first_row` on. The diagonal is left out.
     """
-    factors = [
-        part
-        for each in (left, right)
-        for part in (each.data, each.indices.astype(np.int32, copy=False), each.indptr.astype(np.int64))
-    ]
     shape = left.shape[0], right.shape[1]
-    return _matrix(*_largest_of_product(*factors, first_row, shape[1], most), shape)
+    return _matrix(*_largest_of_product(*_parts(left), *_parts(right), first_row, shape[1], most), shape)
+
+
+def _parts(matrix: sparse.csr_matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the values, columns and offsets. With fixed types, Numba compiles each kernel only once."""
+    return matrix.data, matrix.indices.astype(np.int32, copy=False), matrix.indptr.astype(np.int64)
 
 
 def _matrix(

@@ -18,7 +18,7 @@ from giant_dist.storage.location import BYTES_PER_REQUEST, Location
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
 PARQUET_MAGIC = b"PAR1"
-READ_ERRORS = (
+READ_ERRORS: tuple[type[Exception], ...] = (
     *(GiantError, OSError, EOFError, UnicodeError, NotImplementedError),
     *(pa.ArrowException, zipfile.BadZipFile, zlib.error, isal_zlib.error, lzma.LZMAError),
 )
