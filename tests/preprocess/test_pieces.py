@@ -78,3 +78,12 @@ def test_guests_are_counted_over_all_pieces(in_pieces, tmp_path):
     (file := tmp_path / "a.csv").write_text(as_csv(rows))
     with pytest.raises(GiantError, match="the user 0 has 2,000 rows"):
         in_pieces(file)
+
+
+@pytest.mark.parametrize("place", [10, 3000, -6])
+def test_a_gzip_file_with_wrong_bytes_is_called_damaged(build, messy_file, tmp_path, place):
+    content = bytearray(gzip.compress(messy_file.read_bytes()))
+    content[place] ^= 0xFF
+    (file := tmp_path / "a.gz").write_bytes(content)
+    with pytest.raises(GiantError, match=r"a\.gz: it is cut short or damaged"):
+        build(file)

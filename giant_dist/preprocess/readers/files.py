@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import cast
 
 import pyarrow as pa
 from isal import igzip, isal_zlib
@@ -18,9 +19,11 @@ from giant_dist.storage.location import BYTES_PER_REQUEST, Location
 BLOCK_BYTES = 4 << 20
 MAX_ROW_BYTES = 16 << 20
 PARQUET_MAGIC = b"PAR1"
+GZIP_ERRORS: tuple[type[Exception], ...] = (igzip.BadGzipFile, cast(type[Exception], isal_zlib.error))
 READ_ERRORS: tuple[type[Exception], ...] = (
+    *GZIP_ERRORS,
     *(GiantError, OSError, EOFError, UnicodeError, NotImplementedError),
-    *(pa.ArrowException, zipfile.BadZipFile, zlib.error, isal_zlib.error, lzma.LZMAError),
+    *(pa.ArrowException, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
 )
 """What reading raises if the input is at fault."""
 

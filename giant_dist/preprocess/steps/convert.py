@@ -20,7 +20,7 @@ from giant_dist.preprocess.columns.names import NoColumnsError
 from giant_dist.preprocess.hashing import hash_strings
 from giant_dist.preprocess.parts import Scratch
 from giant_dist.preprocess.readers.delimited import Delimited
-from giant_dist.preprocess.readers.files import READ_ERRORS, InputFile, Reject, Rows
+from giant_dist.preprocess.readers.files import GZIP_ERRORS, READ_ERRORS, InputFile, Reject, Rows
 from giant_dist.preprocess.readers.pieces import unpack_into_pieces
 from giant_dist.preprocess.readers.tables import Input, InputTable
 from giant_dist.preprocess.steps.tally import ConversionReport, Tally
@@ -47,7 +47,11 @@ def naming_errors(file: Input) -> Iterator[None]:
         raise
     except READ_ERRORS as error:
         damaged = not isinstance(error, GiantError) and _SIGNS_OF_DAMAGE.search(str(error).lower())
-        hint = "it is cut short or damaged; fetch it again. " if damaged else ""
+        hint = (
+            "it is cut short or damaged; fetch it again. "
+            if damaged or isinstance(error, GZIP_ERRORS)
+            else ""
+        )
         kind = NoColumnsError if isinstance(error, NoColumnsError) else GiantError
         raise kind(f"{file}: {hint}{error}") from None
 
