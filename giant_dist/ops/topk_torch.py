@@ -17,14 +17,11 @@ class DeviceIndex:
     """Holds the item vectors on a device, where it searches all of them."""
 
     def __init__(self, vectors: np.ndarray, device: torch.device) -> None:
-        self._count, padded = (
-            len(vectors),
-            [-(-size // unit) * unit for size, unit in zip(vectors.shape, (_GROUP, 8), strict=True)],
-        )
-        # Tensor cores need a multiple of eight columns.
-        self._vectors = torch.zeros(
-            padded, dtype=torch.float16 if device.type == "cuda" else torch.float32, device=device
-        )
+        self._count, dim = vectors.shape
+        # The rows fill whole groups, and tensor cores need a multiple of eight columns.
+        padded = (self._count + -self._count % _GROUP, dim + -dim % 8)
+        dtype = torch.float16 if device.type == "cuda" else torch.float32
+        self._vectors = torch.zeros(padded, dtype=dtype, device=device)
         for start in range(0, len(vectors), ITEMS_PER_TILE):
             rows = torch.tensor(vectors[start : start + ITEMS_PER_TILE])
             self._vectors[start : start + len(rows), : rows.shape[1]] = rows.to(device)
