@@ -84,24 +84,21 @@ class Explanations:
         own_reviews = np.flatnonzero(
             np.isin(splits.train.user, users) | np.isin(splits.review_numbers(), of_items.values)
         )
-        reviews, lengths = (
-            world.concatenate(splits.first_review + own_reviews),
-            np.zeros(splits.items, np.int64),
-        )
+        reviews = world.concatenate(splits.first_review + own_reviews)
+        lengths = np.zeros(splits.items, np.int64)
         lengths[items] = of_items.lengths
-        return (
-            {
-                name: each[reviews] if name.startswith("review_") else each
-                for name, each in self._topics.items()
-            }
-            | self.shared
-            | self._gather_texts(own_reviews).arrays("text")
-            | Ragged(reviews.searchsorted(of_items.values).astype(np.int32), offsets_of(lengths)).arrays(
-                "reviews_by_item"
-            )
-            | {"review_liked": world.concatenate(self._liked[own_reviews])}
-            | {"review_user": world.concatenate(splits.train.user[own_reviews].astype(np.int32))}
-        )
+        by_item = Ragged(reviews.searchsorted(of_items.values).astype(np.int32), offsets_of(lengths))
+        topics = {
+            name: each[reviews] if name.startswith("review_") else each for name, each in self._topics.items()
+        }
+        return {
+            **topics,
+            **self.shared,
+            **self._gather_texts(own_reviews).arrays("text"),
+            **by_item.arrays("reviews_by_item"),
+            "review_liked": world.concatenate(self._liked[own_reviews]),
+            "review_user": world.concatenate(splits.train.user[own_reviews].astype(np.int32)),
+        }
 
     def _sample_texts(self, is_eligible: np.ndarray) -> pa.Array:
         eligible = np.flatnonzero(is_eligible)
