@@ -44,6 +44,7 @@ class DeviceIndex:
         users = torch.zeros(len(of_users), self._vectors.shape[1], device=device)
         users[:, : of_users.shape[1]] = torch.tensor(of_users).to(device)
         order = np.argsort(excluded.values)
+        sorted_items = excluded.values[order]
         rows, items = (
             torch.from_numpy(each[order].astype(np.int64)).to(device)
             for each in (excluded.owners, excluded.values)
@@ -52,7 +53,7 @@ class DeviceIndex:
         scores = torch.full((len(users), reach), -torch.inf, dtype=self._vectors.dtype, device=device)
         for first in range(0, self._count, ITEMS_PER_TILE):
             tile = users.to(scores.dtype) @ self._vectors[first : first + ITEMS_PER_TILE].T
-            within = slice(*excluded.values[order].searchsorted([first, first + ITEMS_PER_TILE]))
+            within = slice(*sorted_items.searchsorted([first, first + ITEMS_PER_TILE]))
             tile[rows[within], items[within] - first] = tile[:, self._count - first :] = -torch.inf
             maxima = tile.unflatten(1, (-1, _GROUP)).amax(2)
             groups = maxima.topk(min(reach, maxima.shape[1]), sorted=False).indices

@@ -56,9 +56,8 @@ def _first_with_same_reviews(splits: Splits) -> np.ndarray:
 
 def _first_with_same_title(context: FitContext) -> np.ndarray:
     """Return, for each item, the first one whose title differs only in colour, size or quantity."""
-    titles = context.dataset.rows("items", ["title"], context.world.local_slice(context.splits.items))[
-        "title"
-    ]
+    own = context.world.local_slice(context.splits.items)
+    titles = context.dataset.rows("items", ["title"], own)["title"]
 
     def hashes(chunk: pa.Array) -> np.ndarray:
         plain = pc.replace_substring_regex(pc.utf8_lower(chunk), _VARIANT_WORDS, "")

@@ -45,9 +45,8 @@ def save_warm_start(context: StageCache, results: Mapping[str, Snapshot], target
                 if (name if part == RESULT else WEIGHT_PREFIX + name) not in written:
                     copy_array(snapshot, name, target / place / WEIGHTS / f"{name}.npy", context.world)
                 if numbering in _WORD_AXES:
-                    word_count = (
-                        snapshot.shape(name)[_WORD_AXES[numbering]] - 1
-                    )  # The last is for rare words.
+                    # The last entry is for all rare words.
+                    word_count = snapshot.shape(name)[_WORD_AXES[numbering]] - 1
         if any(parts.values()):
             stages[title] = {"component": place, **parts}
     if word_count and context.world.is_main:

@@ -122,11 +122,8 @@ def read_query(model: LoadedModel, users: pa.Array | None, conditions: dict[str,
 
 
 def _prepare(batch: Batch, model: LoadedModel, query: Arrays, search: SearchKind) -> None:
-    folder, candidates, facts = (
-        batch.query,
-        query.get("candidates"),
-        {"search": "gpu" if search == "gpu" else "exact"},
-    )
+    folder, candidates = batch.query, query.get("candidates")
+    facts = {"search": "gpu" if search == "gpu" else "exact"}
     folder.delete()
     save_arrays(folder, query | {"size": np.array([batch.users])})  # An object store has no empty folders.
     items = len(model.items if candidates is None else candidates)
